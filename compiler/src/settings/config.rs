@@ -1,0 +1,221 @@
+//! Every key of settings.json. The comments on the fields are the descriptions in `hole schema`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::run::Run;
+use crate::diagnostic::{Diagnostics, Sourced};
+use crate::value::{
+    AllowEntry, CpuLimit, HeaderFormat, HeaderName, Host, HostGatewayEntry, ImageRef, MemorySize, Mtu, Name, Package,
+    PathSpec, Pattern, PidsLimit, PortMapping, SubnetPool, SwapLimit, Text, VariableName, Version,
+};
+
+section! {
+    /// The settings of one sandbox: both files, the selected profile and the flags, merged.
+    pub struct Config {
+        /// What the agent sees of the project, and what else it sees.
+        pub files: Files,
+        /// Folders to mount, read-only unless `readwrite` is set: host path to sandbox path.
+        pub libraries: BTreeMap<PathSpec, Sourced<Library>>,
+        /// The other checkouts of the project's repository.
+        pub git: Git,
+        /// What the sandbox can reach. Everything else is denied.
+        pub network: Network,
+        /// apt packages to install in the image.
+        pub dependencies: Vec<Sourced<Package>>,
+        /// The agent's image and container.
+        pub container: Container,
+        /// Variables to set in the sandbox. `$VAR` in a value is read from the host.
+        pub environment: BTreeMap<VariableName, Sourced<Text>>,
+        /// Host variables that the gateway adds to requests, while the sandbox sees only a placeholder.
+        pub secrets: BTreeMap<VariableName, Sourced<Secret>>,
+        /// Settings for each agent, by its name.
+        pub agents: BTreeMap<Name, AgentSettings>,
+        /// Scripts that run around the sandbox.
+        pub hooks: Hooks,
+    } and {
+        pub run: Run,
+        pub warnings: Diagnostics,
+    }
+}
+
+section! {
+    pub struct Files {
+        /// Patterns of project files and folders to hide.
+        pub exclude: Vec<Sourced<Pattern>>,
+        /// Host files and folders to mount read-write: host path to sandbox path.
+        pub include: BTreeMap<PathSpec, Sourced<PathSpec>>,
+        /// Patterns of project files and folders to make read-only.
+        pub protect: Vec<Sourced<Pattern>>,
+        /// Patterns of files that are read-only by default, to make writable.
+        pub unprotect: Vec<Sourced<Pattern>>,
+    }
+}
+
+section! {
+    pub struct Git {
+        /// Mount the repository's other checkouts. Default: off.
+        pub worktree_links: Option<Sourced<WorktreeLinks>>,
+        /// Create and mount a folder for new worktrees beside the project. Needs `worktreeLinks`.
+        pub worktree_pool: Option<Sourced<bool>>,
+    }
+}
+
+section! {
+    pub struct Network {
+        /// Hosts to allow, as `HOST[:PORT,PORT]`: a name, `*.name`, an IPv4 address or a range. Default ports: 80, 443.
+        pub allow: Vec<Sourced<AllowEntry>>,
+        // These two are moved into `allow`, and so are empty, by the time a `Config` is compiled.
+        /// Files of allow entries, one per line. There, `.name` means the name and all names under it.
+        pub allow_files: Vec<Sourced<PathSpec>>,
+        /// Built-in lists of hosts to allow, such as `github`.
+        pub presets: Vec<Sourced<Name>>,
+        /// Names for your own machine, each with the ports to open there, such as `host.internal:5432`.
+        pub host_gateway_domains: Vec<Sourced<HostGatewayEntry>>,
+        /// Reach nothing but `hostGatewayDomains`, not even the agents' own hosts.
+        pub offline: Option<Sourced<bool>>,
+        /// Let `*.name` entries resolve to private addresses.
+        pub allow_private_wildcards: Option<Sourced<bool>>,
+        /// Sandbox ports to publish on 127.0.0.1: `8080`, `15432:5432` or `53:53/udp`.
+        pub ports: Vec<Sourced<PortMapping>>,
+        /// The range that sandbox networks are taken from, a /23 or larger. Default: 10.222.0.0/16.
+        pub subnet_pool: Option<Sourced<SubnetPool>>,
+        /// The MTU of the sandbox's networks, for a VPN that needs small packets.
+        pub mtu: Option<Sourced<Mtu>>,
+        /// Accepted, and has no effect: hole never adds a rule to the host's firewall.
+        pub bridge_netfilter_fix: Option<Sourced<BridgeNetfilterFix>>,
+    }
+}
+
+section! {
+    pub struct Container {
+        /// The most memory that the agent may use, such as `8g`.
+        pub memory_limit: Option<Sourced<MemorySize>>,
+        /// The most memory and swap together, or -1 for any amount of swap. Needs `memoryLimit`.
+        pub memory_swap_limit: Option<Sourced<SwapLimit>>,
+        /// How many processors the agent may use, such as 2 or 0.5.
+        pub cpu_limit: Option<Sourced<CpuLimit>>,
+        /// The most processes and threads that the agent may have.
+        pub pids_limit: Option<Sourced<PidsLimit>>,
+        /// The image to build on, which must be based on Ubuntu 24.04. Default: ubuntu:24.04.
+        pub base_image: Option<Sourced<ImageRef>>,
+        /// An image made by `hole build`, to run instead of building one.
+        pub image: Option<Sourced<ImageRef>>,
+        /// Give the agent a private Docker daemon, in a privileged sidecar.
+        pub docker: Option<Sourced<bool>>,
+        /// The agents to install. A project's list replaces the global one. Default: claude, codex, gemini, your own.
+        pub enabled_agents: Option<Vec<Sourced<Name>>>,
+        /// Toolchains to install, such as `node` or `rust`.
+        pub stacks: Vec<Sourced<Name>>,
+        /// PEM files of certificate authorities to trust, in the build and in the sandbox.
+        pub ca_certificates: Vec<Sourced<PathSpec>>,
+        /// Keep the sandbox's home folder between this project's runs.
+        pub persist_home: Option<Sourced<bool>>,
+    }
+}
+
+section! {
+    pub struct AgentSettings {
+        /// Arguments for the agent, before those given after `--`. `$VAR` is read from the host.
+        pub args: Vec<Sourced<Text>>,
+        /// The version of the agent to install. Default: the latest.
+        pub version: Option<Sourced<Version>>,
+        /// Keep the agent's login and state between runs. Default: true.
+        pub persist_state: Option<Sourced<bool>>,
+        /// Have the gateway add the agent's API key when the host has it set. Default: true.
+        pub supply_key: Option<Sourced<bool>>,
+    }
+}
+
+section! {
+    pub struct Hooks {
+        /// Run on the host before the sandbox is made. A failure stops the start.
+        pub setup_host: Vec<Sourced<Hook>>,
+        /// Run while the image is built. A failure stops the build.
+        pub setup: Vec<Sourced<Hook>>,
+        /// Run in the sandbox at every start, before the agent. A failure stops the start.
+        pub prestart: Vec<Sourced<Hook>>,
+        /// Run on the host when the sandbox is removed. A failure is logged.
+        pub cleanup_host: Vec<Sourced<Hook>>,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Hook {
+    /// A path or a glob.
+    pub script: PathSpec,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Library {
+    /// Where it appears in the sandbox.
+    pub path: PathSpec,
+    pub readwrite: bool,
+}
+
+/// A later definition replaces an earlier one whole, so that one origin answers for every host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Secret {
+    /// Sorted and never empty; names and wildcards, no addresses.
+    pub hosts: Vec<Host>,
+    pub header: HeaderName,
+    pub format: HeaderFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum WorktreeLinks {
+    #[default]
+    #[serde(rename = "off")]
+    Off,
+    #[serde(rename = "ro")]
+    ReadOnly,
+    #[serde(rename = "rw")]
+    ReadWrite,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BridgeNetfilterFix {
+    Auto,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum HookKind {
+    SetupHost,
+    Setup,
+    Prestart,
+    CleanupHost,
+}
+
+impl HookKind {
+    pub const ALL: [Self; 4] = [Self::SetupHost, Self::Setup, Self::Prestart, Self::CleanupHost];
+
+    /// Its key under `hooks`.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::SetupHost => "setupHost",
+            Self::Setup => "setup",
+            Self::Prestart => "prestart",
+            Self::CleanupHost => "cleanupHost",
+        }
+    }
+}
+
+impl Hooks {
+    pub fn of(&self, kind: HookKind) -> &[Sourced<Hook>] {
+        match kind {
+            HookKind::SetupHost => &self.setup_host,
+            HookKind::Setup => &self.setup,
+            HookKind::Prestart => &self.prestart,
+            HookKind::CleanupHost => &self.cleanup_host,
+        }
+    }
+}
+
+/// Whether a switch that is off by default has been turned on.
+pub fn is_on(switch: &Option<Sourced<bool>>) -> bool {
+    switch.as_ref().is_some_and(|switch| switch.value)
+}
