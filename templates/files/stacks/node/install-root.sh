@@ -1,0 +1,7 @@
+#!/bin/sh
+set -eu
+npm-install pnpm pnpm
+npm-install yarn yarn
+npm-install typescript tsc
+npm-install eslint eslint
+npm-install prettier prettier
