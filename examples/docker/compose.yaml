@@ -1,0 +1,4 @@
+services:
+  redis:
+    image: redis:7
+    ports: ["6379:6379"]
