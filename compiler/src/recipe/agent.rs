@@ -1,0 +1,69 @@
+//! An enabled agent: its recipe, with the user's settings for it applied.
+
+use super::{Key, Recipe, file};
+use crate::diagnostic::{Diagnostic, Diagnostics, Sourced};
+use crate::settings::{AgentSettings, Config};
+use crate::value::{AllowEntry, Name, Version};
+
+#[derive(Clone, Debug)]
+pub struct Agent {
+    pub name: Name,
+    pub command: Vec<String>,
+    pub allow: Vec<Sourced<AllowEntry>>,
+    /// The keys that the gateway supplies when this agent is started. Empty with `supplyKey` off.
+    pub keys: Vec<Key>,
+    pub persist_state: bool,
+    pub version: Option<Version>,
+    pub recipe: Recipe,
+}
+
+impl Agent {
+    pub(super) fn new(recipe: Recipe, config: &Config) -> Result<Self, Diagnostics> {
+        let no_settings = AgentSettings::default();
+        let settings = config.agents.get(&recipe.name).unwrap_or(&no_settings);
+        let unless_off = |switch: &Option<Sourced<bool>>| switch.as_ref().is_none_or(|switch| switch.value);
+
+        let mut problems = Diagnostics::new();
+        let command = command(&recipe).map_err(|problem| problems.push(problem)).unwrap_or_default();
+        let allow = allow(&recipe).map_err(|found| problems.extend(found)).unwrap_or_default();
+        problems.into_result()?;
+        Ok(Self {
+            name: recipe.name.clone(),
+            command,
+            allow,
+            keys: if unless_off(&settings.supply_key) { recipe.definition.keys.clone() } else { Vec::new() },
+            persist_state: unless_off(&settings.persist_state),
+            version: settings.version.as_ref().map(|version| version.value.clone()),
+            recipe,
+        })
+    }
+}
+
+fn command(recipe: &Recipe) -> Result<Vec<String>, Diagnostic> {
+    let words: Vec<String> = recipe.json(file::COMMAND)?.unwrap_or_default();
+    if words.first().is_some_and(|program| !program.is_empty()) && !words.iter().any(|word| word.contains('\0')) {
+        return Ok(words);
+    }
+    Err(Diagnostic::error(format!("the {recipe} has no command"))
+        .at(&recipe.place(file::COMMAND, 0))
+        .hint(format!(r#"write the program and its arguments there, such as ["{}", "--yolo"]"#, recipe.name)))
+}
+
+fn allow(recipe: &Recipe) -> Result<Vec<Sourced<AllowEntry>>, Diagnostics> {
+    let Some(bytes) = recipe.files.get(file::ALLOW) else {
+        return Err(Diagnostic::error(format!("the {recipe} has no {}", file::ALLOW))
+            .at(&recipe.place(file::ALLOW, 0))
+            .hint("list the hosts that it needs there, one per line; the file may be empty")
+            .into());
+    };
+    let (mut entries, mut problems) = (Vec::new(), Diagnostics::new());
+    for (index, line) in String::from_utf8_lossy(bytes).lines().enumerate() {
+        let (text, origin) = (line.split('#').next().unwrap_or_default().trim(), recipe.place(file::ALLOW, index + 1));
+        match text.parse::<AllowEntry>() {
+            Ok(entry) => entries.push(Sourced::new(entry, origin)),
+            Err(_) if text.is_empty() => {}
+            Err(invalid) => problems.push(invalid.at(&origin)),
+        }
+    }
+    problems.into_result().map(|_| entries)
+}
