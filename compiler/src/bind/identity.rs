@@ -1,0 +1,109 @@
+//! The names and labels of a sandbox's objects on the engine.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Binding, Launch};
+use crate::bundle::sha256;
+use crate::compose::{self, Strings};
+
+pub mod label {
+    /// The path of the hole home that made the object.
+    pub const HOME: &str = "hole.home";
+    /// The sandbox that the object goes with.
+    pub const INSTANCE: &str = "hole.instance";
+    /// The path of the project.
+    pub const PROJECT: &str = "hole.project";
+    /// A container's service.
+    pub const ROLE: &str = "hole.role";
+    /// An image's bundle folder.
+    pub const IMAGE: &str = "hole.image";
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Identity {
+    /// The name of a kept sandbox, or random for one run.
+    pub id: String,
+    /// What the names of its containers, networks and volumes start with.
+    pub name: String,
+    /// The project's real path.
+    pub project: String,
+}
+
+impl Identity {
+    pub fn new(id: &str, project: &str, hole_home: &str) -> Self {
+        // Two hole homes on one engine may each keep a sandbox of the same name.
+        let name = format!("hole-{}-{id}-{}", slug(project), &sha256(format!("{hole_home}\0{project}"))[..6]);
+        Self { id: id.to_owned(), name, project: project.to_owned() }
+    }
+
+    pub fn container(&self, service: &str) -> String {
+        format!("{}-{service}", self.name)
+    }
+
+    /// The engine's name for a network or volume of the compose file.
+    pub fn object(&self, key: &str) -> String {
+        format!("{}_{key}", self.name)
+    }
+
+    /// What marks an object as this sandbox's, to be removed with it.
+    pub fn labels(&self, hole_home: &str) -> Strings {
+        [(label::HOME, hole_home), (label::INSTANCE, &self.id), (label::PROJECT, &self.project)]
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .into()
+    }
+
+    /// What hooks are told.
+    pub fn variables(&self) -> Strings {
+        [
+            ("HOLE_PROJECT_DIR", self.project.clone()),
+            ("HOLE_PROJECT_NAME", project_name(&self.project)),
+            ("HOLE_INSTANCE_NAME", self.name.clone()),
+            ("HOLE_INSTANCE_ID", self.id.clone()),
+            ("HOLE_SANDBOX_NETWORK", self.object(compose::SANDBOX_NETWORK)),
+        ]
+        .map(|(name, value)| (name.to_owned(), value))
+        .into()
+    }
+}
+
+/// A name for the project at this path that is safe for files and engine objects, and no other project's.
+pub fn project_name(project: &str) -> String {
+    format!("{}-{}", slug(project), &sha256(project)[..12])
+}
+
+fn slug(project: &str) -> String {
+    let folder = project.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+    let words: Vec<_> = folder.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let slug: String = words.join("-").chars().take(24).collect();
+    if slug.is_empty() { "project".to_owned() } else { slug.trim_end_matches('-').to_owned() }
+}
+
+pub(super) fn bind(binding: &Binding, launch: &mut Launch) {
+    let (bundled, laid_over) = (binding.bundle.compose(), &mut launch.compose);
+    let labels = binding.identity.labels(binding.hole_home);
+    let services: BTreeSet<_> = bundled.services.keys().chain(laid_over.services.keys()).cloned().collect();
+    for name in services {
+        let service = laid_over.service(&name);
+        service.container_name = binding.identity.container(&name);
+        service.labels.extend(labels.clone());
+        service.labels.insert(label::ROLE.to_owned(), name);
+    }
+    for name in bundled.networks.keys() {
+        laid_over.networks.entry(name.clone()).or_default();
+    }
+    for network in laid_over.networks.values_mut() {
+        network.labels.extend(labels.clone());
+    }
+    for name in bundled.volumes.keys() {
+        laid_over.volumes.entry(name.clone()).or_default();
+    }
+    for volume in laid_over.volumes.values_mut().filter(|volume| !volume.external) {
+        volume.labels.extend(labels.clone());
+        if !volume.name.is_empty() {
+            volume.labels.remove(label::INSTANCE);
+        }
+    }
+}

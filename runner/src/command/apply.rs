@@ -1,0 +1,61 @@
+use anyhow::Result;
+use hole_compiler::value::Name;
+
+use super::Exit;
+use crate::gate::{self, GateArgs};
+use crate::project::SandboxArgs;
+use crate::sandbox::{self, Request};
+use crate::store::Home;
+use crate::ui::{self, log};
+use crate::{host, release};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    sandbox: SandboxArgs,
+    #[command(flatten)]
+    gate: GateArgs,
+    #[command(flatten)]
+    request: Request,
+    /// Start the kept sandbox in the background, without its agent
+    #[arg(long, requires = "name", conflicts_with_all = ["arguments", "debug"])]
+    detach: bool,
+    /// Start a new kept sandbox from this one's repository and settings
+    #[arg(long, value_name = "NAME", requires = "name")]
+    from: Option<Name>,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let home = Home::locate()?;
+    let kept = args.request.name.as_ref().map(|name| sandbox::kept(&home, name.as_str())).transpose()?.flatten();
+    let source = args.from.map(|name| sandbox::find(&home, name.as_str())).transpose()?;
+    if let (Some(kept), Some(_)) = (&kept, &source) {
+        return Err(ui::hint(format_args!("there is already a sandbox {}", kept.id()), "--from needs a new --name"));
+    }
+    let sandbox_args = match kept.as_ref().or(source.as_ref()) {
+        Some(earlier) => args.sandbox.over(&earlier.instance.args),
+        None => args.sandbox,
+    };
+    let project = gate::admit(&home, &sandbox_args, &args.gate)?;
+    if let Some(kept) = &kept
+        && kept.instance.identity.project != host::text(&project.dir)?
+    {
+        let cause = format!("the sandbox {} belongs to the project {}", kept.id(), kept.instance.identity.project);
+        return Err(ui::hint(cause, "leave out the path to enter it, or choose another --name"));
+    }
+
+    log::open(&log::path_for_this_run(&home, project.agent.as_str()), args.request.debug);
+    release::mention_newer_version(&home);
+    sandbox::sweep(&home);
+    let remembered = sandbox_args.remembered(&project);
+    let session = match &kept {
+        Some(kept) if kept.folder().exists() => sandbox::reopen(kept, &project, remembered, &args.request)?,
+        _ => sandbox::create(&home, &project, remembered, &args.request, source.as_ref())?,
+    };
+    gate::record_apply(&home, &project).unwrap_or_else(|error| ui::warn_of(&error));
+    if args.detach {
+        ui::say(format_args!("hole: the sandbox {0} is running; `hole apply --name {0}` enters it", session.id()));
+        return Ok(Exit::FINE);
+    }
+    session.run()
+}

@@ -1,0 +1,15 @@
+use anyhow::Result;
+
+use super::Exit;
+use crate::sandbox::supervisor;
+use crate::store::Home;
+
+#[derive(clap::Args)]
+pub struct Args {
+    id: String,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    supervisor::supervise(&Home::locate()?, &args.id)?;
+    Ok(Exit::FINE)
+}

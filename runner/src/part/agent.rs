@@ -1,0 +1,5 @@
+use super::Part;
+
+pub struct Agent;
+
+impl Part for Agent {}

@@ -1,0 +1,5 @@
+use super::Part;
+
+pub struct Files;
+
+impl Part for Files {}

@@ -1,0 +1,5 @@
+use super::Part;
+
+pub struct Network;
+
+impl Part for Network {}

@@ -1,0 +1,5 @@
+use super::Part;
+
+pub struct Ports;
+
+impl Part for Ports {}

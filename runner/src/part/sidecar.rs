@@ -1,0 +1,5 @@
+use super::Part;
+
+pub struct Sidecar;
+
+impl Part for Sidecar {}

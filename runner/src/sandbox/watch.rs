@@ -1,0 +1,55 @@
+//! What a part's watcher can do from its thread in the supervisor.
+
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use super::{Handle, notices, teardown};
+
+/// Set once, when the agent's container has stopped.
+#[derive(Clone, Default)]
+pub(super) struct Ended(Arc<(Mutex<bool>, Condvar)>);
+
+impl Ended {
+    pub fn set(&self) {
+        *self.0.0.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        self.0.1.notify_all();
+    }
+
+    fn wait(&self, at_most: Duration) -> bool {
+        let ended = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);
+        self.0.1.wait_timeout_while(ended, at_most, |ended| !*ended).map_or(true, |(ended, _)| *ended)
+    }
+}
+
+pub struct Watch {
+    pub(super) handle: Handle,
+    pub(super) ended: Ended,
+    /// The supervisor waits until every watcher has dropped its own.
+    pub(super) not_ready: Mutex<Option<Sender<()>>>,
+}
+
+impl Watch {
+    /// Lets the agent start: from now on the watcher misses nothing.
+    pub fn ready(&self) {
+        self.not_ready.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
+    /// Sleeps for up to `at_most`, and says whether to go on watching. When it says no, the agent has
+    /// stopped; the other containers are stopped once the watchers have returned.
+    pub fn wait(&self, at_most: Duration) -> bool {
+        !self.ended.wait(at_most)
+    }
+
+    /// Tells the user, in the terminal that the agent runs in.
+    pub fn tell(&self, text: &str) {
+        notices::post(&self.handle, text);
+    }
+
+    /// Tells the user `reason` and stops the agent at once. It does nothing if the sandbox is ending anyway.
+    pub fn halt(&self, reason: &str) {
+        if self.wait(Duration::ZERO) && !teardown::is_ending(&self.handle) {
+            teardown::abort(&self.handle, reason);
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! What the user sees. Data goes to stdout and all else to stderr.
+
+pub mod log;
+pub mod plan;
+pub mod progress;
+
+use std::fmt::{self, Display};
+use std::io::{self, IsTerminal, Write};
+
+use anstyle::{AnsiColor, Style};
+use hole_compiler::diagnostic::{Diagnostic, Diagnostics, escape};
+use itertools::Itertools;
+
+const ERROR: Style = AnsiColor::Red.on_default().bold();
+const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+const HINT: Style = AnsiColor::Cyan.on_default().bold();
+
+/// Writes to stdout. A reader that has gone, such as `head`, is no error.
+pub fn data(text: impl Display) {
+    let _ = write!(anstream::stdout(), "{text}");
+}
+
+/// Writes a line to stderr as it is: the caller escapes what it did not write itself.
+pub fn say(text: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{text}");
+    log::file_only(text);
+}
+
+pub fn warn(text: impl Display) {
+    say(format_args!("{WARNING}warning{WARNING:#}: {}", printable(text)));
+}
+
+pub fn warnings<'a>(warnings: impl IntoIterator<Item = &'a Diagnostic>) {
+    let warnings: Diagnostics = warnings.into_iter().cloned().collect();
+    if !warnings.is_empty() {
+        say(warnings.render(true));
+    }
+}
+
+/// Prints an error with its causes and its hints.
+pub fn error(error: &anyhow::Error) {
+    report(format_args!("{ERROR}error{ERROR:#}"), error);
+}
+
+/// Prints an error that does not end the command.
+pub fn warn_of(error: &anyhow::Error) {
+    report(format_args!("{WARNING}warning{WARNING:#}"), error);
+}
+
+fn report(level: impl Display, error: &anyhow::Error) {
+    let found = error.downcast_ref::<Diagnostics>().cloned();
+    if let Some(diagnostics) = found.or_else(|| Some(error.downcast_ref::<Diagnostic>()?.clone().into())) {
+        let contexts = error.chain().take_while(|cause| !cause.is::<Diagnostics>() && !cause.is::<Diagnostic>());
+        contexts.for_each(|context| say(format_args!("{level}: {}", printable(context))));
+        return say(diagnostics.render(true));
+    }
+    say(format_args!("{level}: {}", printable(format_args!("{error:#}"))));
+    if let Some(hinted) = error.downcast_ref::<Hinted>() {
+        say(format_args!("{HINT}hint{HINT:#}: {}", printable(&hinted.fix)));
+    }
+}
+
+/// The text with terminal escapes made visible and its line breaks kept.
+pub fn printable(text: impl Display) -> String {
+    text.to_string().lines().map(escape).join("\n")
+}
+
+/// An error that says how to fix it.
+pub fn hint(cause: impl Display, fix: impl Display) -> anyhow::Error {
+    Hinted { cause: format!("{cause:#}"), fix: fix.to_string() }.into()
+}
+
+#[derive(Debug)]
+struct Hinted {
+    cause: String,
+    fix: String,
+}
+
+impl Display for Hinted {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.cause)
+    }
+}
+
+impl std::error::Error for Hinted {}
+
+/// Whether a person is there to answer a question.
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Asks a question to which anything but a yes, and having no terminal, is a no.
+pub fn confirm(question: &str) -> bool {
+    if !can_ask() {
+        return false;
+    }
+    // Keys typed before the question was shown do not answer it.
+    let _ = nix::sys::termios::tcflush(io::stdin(), nix::sys::termios::FlushArg::TCIFLUSH);
+    let _ = write!(io::stderr(), "{question} [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}

@@ -1,0 +1,24 @@
+//! The built binary and a real engine, in the lab.
+
+mod agents;
+mod doctor;
+mod faults;
+mod files;
+mod gateway;
+mod git;
+mod hooks;
+mod images;
+mod kept;
+mod lifecycle;
+mod network;
+mod ports;
+mod review;
+mod sidecar;
+mod stacks;
+mod test_bed;
+mod trust;
+mod workspace;
+
+#[allow(dead_code, unused_imports, reason = "each test binary uses its own part")]
+#[path = "../support/mod.rs"]
+mod support;
