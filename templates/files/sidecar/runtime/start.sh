@@ -53,8 +53,17 @@ create_user() {
   subordinate_ids "$gid" /proc/self/gid_map >/etc/subgid
 }
 
+# A user namespace may mount a proc or sysfs only as visible as one that is already there.
+uncover_kernel_files() {
+  mountpoint -q /root/sysfs && return
+  mount -t proc -o nosuid,nodev,noexec proc /proc
+  # Where only root can get at it. The sysfs of this network namespace is read-only for good.
+  unshare --net mount --mkdir -t sysfs -o nosuid,nodev,noexec sysfs /root/sysfs
+}
+
 start_daemon() {
   create_user
+  uncover_kernel_files
   # The node is this container's own copy, with the mode that it has on the host.
   chmod 0666 /dev/net/tun 2>/dev/null || true
   # After a halt, what the last daemon left here would pass for a running one.
@@ -62,7 +71,7 @@ start_daemon() {
   install -d -m 0700 -o "$uid" -g "$gid" "$state"
   chown "$uid:$gid" /var/lib/docker
   env -i PATH="$PATH" HOME=/var/lib/docker XDG_RUNTIME_DIR="$state" \
-    setsid setpriv --reuid "$uid" --regid "$gid" --clear-groups \
+    setsid setpriv --reuid "$uid" --regid "$gid" --clear-groups --bounding-set=-all,+setuid,+setgid \
     rootlesskit --state-dir="$state/rootlesskit" \
     --net=slirp4netns --mtu=65520 --disable-host-loopback \
     --slirp4netns-sandbox=auto --slirp4netns-seccomp=auto \
