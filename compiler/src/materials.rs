@@ -1,6 +1,10 @@
 //! The files that settings name, as the runner fetched them.
 
+mod gather;
+
 use std::collections::BTreeMap;
+
+pub use gather::{Fetched, Gathering, Need, Purpose};
 
 use crate::diagnostic::Origin;
 use crate::settings::HookKind;

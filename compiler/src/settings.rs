@@ -1,26 +1,30 @@
 //! Settings files in, one `Config` out.
 
-/// Declares an object of settings.json. The fields after `and` are not keys.
-macro_rules! section {
-    (
-        $(#[$meta:meta])*
-        pub struct $name:ident { $($(#[doc = $doc:literal])* pub $field:ident: $type:ty,)* }
-        $(and { $(pub $other:ident: $other_type:ty,)* })?
-    ) => {
-        $(#[$meta])*
-        #[derive(Clone, Debug, Default)]
-        pub struct $name {
-            $($(#[doc = $doc])* pub $field: $type,)*
-            $($(pub $other: $other_type,)*)?
-        }
-    };
-}
+#[macro_use]
+mod setting;
 
+mod allow_list;
+mod canonical;
+mod check;
 mod config;
+pub mod edit;
+mod file;
+mod leaf;
+pub mod legacy;
+pub mod limits;
+mod profile;
+mod reader;
+mod resolve;
 mod run;
+mod schema;
 
+pub use allow_list::{parse_allow_list, preset_names};
 pub use config::{
-    AgentSettings, BridgeNetfilterFix, Config, Container, Files, Git, Hook, HookKind, Hooks, Library, Network, Secret,
+    AgentSettings, BridgeNetfilterFix, Config, Container, Files, Git, Hook, HookKind, Hooks, Library, Network, Preset, Secret,
     WorktreeLinks, is_on,
 };
+pub use file::SettingsFile;
+pub use profile::{foreign_parent, profile_names};
+pub use resolve::{library_exclusions, resolve, resolve_personal};
 pub use run::{DEFAULT_AGENTS, Overrides, Run, Selection, Ssh, Workspace};
+pub use schema::schema;

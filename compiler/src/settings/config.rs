@@ -70,7 +70,7 @@ section! {
         /// Files of allow entries, one per line. There, `.name` means the name and all names under it.
         pub allow_files: Vec<Sourced<PathSpec>>,
         /// Built-in lists of hosts to allow, such as `github`.
-        pub presets: Vec<Sourced<Name>>,
+        pub presets: Vec<Sourced<Preset>>,
         /// Names for your own machine, each with the ports to open there, such as `host.internal:5432`.
         pub host_gateway_domains: Vec<Sourced<HostGatewayEntry>>,
         /// Reach nothing but `hostGatewayDomains`, not even the agents' own hosts.
@@ -140,6 +140,10 @@ section! {
         pub cleanup_host: Vec<Sourced<Hook>>,
     }
 }
+
+/// The name of a built-in list of hosts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Preset(pub(super) Name);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Hook {

@@ -1,0 +1,76 @@
+//! What can be wrong with merged settings though each value is sound.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::{Config, WorktreeLinks, limits};
+use crate::diagnostic::{Diagnostic, Diagnostics, Origin};
+use crate::value::{Host, SwapLimit, VariableName};
+
+pub(super) fn consistency(config: &Config) -> Diagnostics {
+    [swap(config), idle_pool(config), config.allow_list_overflow()].into_iter().flatten().chain(localhost(config)).collect()
+}
+
+fn swap(config: &Config) -> Option<Diagnostic> {
+    let swap = config.container.memory_swap_limit.as_ref()?;
+    let error = match (&config.container.memory_limit, swap.value) {
+        (None, SwapLimit::Size(_)) => {
+            Diagnostic::error("`memorySwapLimit` needs a `memoryLimit`").hint("set `container.memoryLimit` too")
+        }
+        (Some(memory), SwapLimit::Size(total)) if total < memory.value => {
+            Diagnostic::error(format!("`memorySwapLimit` is less than the memory limit of {memory} ({})", memory.origin))
+                .hint(format!("it counts memory and swap together: write `{memory}` for no swap, or more"))
+        }
+        _ => return None,
+    };
+    Some(error.at(&swap.origin))
+}
+
+fn idle_pool(config: &Config) -> Option<Diagnostic> {
+    let pool = config.git.worktree_pool.as_ref().filter(|pool| pool.value)?;
+    let links = config.git.worktree_links.as_ref().map(|links| links.value).unwrap_or_default();
+    (links == WorktreeLinks::Off).then(|| {
+        Diagnostic::warning("`git.worktreePool` does nothing while `git.worktreeLinks` is off")
+            .at(&pool.origin)
+            .hint(r#"set `"worktreeLinks": "ro"`"#)
+    })
+}
+
+fn localhost(config: &Config) -> impl Iterator<Item = Diagnostic> {
+    let local = config.network.allow.iter().filter(|entry| matches!(&entry.host, Host::Exact(name) if name.is_localhost()));
+    local.map(|entry| {
+        Diagnostic::warning(format!("`{}` is the sandbox itself, so this entry opens nothing", entry.host))
+            .at(&entry.origin)
+            .hint(format!("to reach your machine, put `host.internal:{}` in `network.hostGatewayDomains`", entry.ports))
+    })
+}
+
+impl Config {
+    pub(crate) fn allow_list_overflow(&self) -> Option<Diagnostic> {
+        let first_too_many = self.network.allow.get(limits::ENTRIES)?;
+        let message = format!("the allow-list has more entries than the limit of {}", limits::ENTRIES);
+        Some(Diagnostic::error(message).at(&first_too_many.origin).hint("cover many names with one wildcard"))
+    }
+
+    /// A warning for each variable that a text or a mount reads and the host has not set.
+    pub fn unset_variables(&self, variables: &BTreeMap<String, String>) -> Diagnostics {
+        let args = self.agents.values().flat_map(|agent| &agent.args);
+        let texts = self.environment.values().chain(args).map(|text| (text.variables(), &text.origin));
+        let includes = self.files.include.iter().map(|(host, target)| (host, &target.value, &target.origin));
+        let libraries = self.libraries.iter().map(|(host, library)| (host, &library.path, &library.origin));
+        let mounts = includes.chain(libraries).map(|(a, b, origin)| ([a.variables(), b.variables()].concat(), origin));
+        let warning = |(name, origin): (VariableName, &Origin)| {
+            Diagnostic::warning(format!("`${name}` is not set, and stays as written"))
+                .at(origin)
+                .hint("set it before you run hole, or write `${$}` for a `$` that starts no variable")
+        };
+        texts
+            .chain(mounts)
+            .flat_map(|(names, origin)| names.into_iter().map(move |name| (name, origin)))
+            .filter(|(name, _)| !variables.contains_key(name.as_str()))
+            .unique_by(|(name, _)| name.clone())
+            .map(warning)
+            .collect()
+    }
+}

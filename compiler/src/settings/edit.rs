@@ -1,0 +1,65 @@
+//! Changes to `network.allow` in a file's text that keep its comments and layout.
+
+use jsonc_parser::cst::{CstArray, CstInputValue, CstRootNode, CstStringLit};
+
+use super::file::SYNTAX;
+use super::{SettingsFile, profile_names};
+use crate::diagnostic::Diagnostics;
+use crate::value::{AllowEntry, Name};
+
+/// The file's new bytes, in its own encoding, or `None` if it already lists that host with those ports.
+///
+/// Missing objects are created, the profile too. For a file that does not exist yet, pass an empty one.
+pub fn add_allow(file: &SettingsFile, profile: Option<&Name>, entry: &AllowEntry) -> Result<Option<Vec<u8>>, Diagnostics> {
+    let root = tree(file)?;
+    let list = allow_list(&root, profile);
+    let mut listed = entries(&list).filter(|(_, listed)| listed.host == entry.host);
+    if listed.try_fold(entry.ports.clone(), |lacking, (_, listed)| lacking.without(&listed.ports)).is_none() {
+        return Ok(None);
+    }
+    list.append(CstInputValue::String(entry.to_string()));
+    Ok(Some(file.encode(&root.to_string())))
+}
+
+/// Takes the entry's ports from every entry for the same host, or with `all_ports` the whole host. An entry with no
+/// port left is removed. `None` if nothing matched.
+pub fn remove_allow(
+    file: &SettingsFile,
+    profile: Option<&Name>,
+    entry: &AllowEntry,
+    all_ports: bool,
+) -> Result<Option<Vec<u8>>, Diagnostics> {
+    let root = tree(file)?;
+    let mut changed = false;
+    for (node, listed) in entries(&allow_list(&root, profile)).filter(|(_, listed)| listed.host == entry.host) {
+        match listed.ports.without(&entry.ports).filter(|_| !all_ports) {
+            Some(ports) if ports == listed.ports => continue,
+            Some(ports) => node.set_raw_value(format!("\"{}\"", AllowEntry { ports, ..listed })),
+            None => node.remove(),
+        }
+        changed = true;
+    }
+    Ok(changed.then(|| file.encode(&root.to_string())))
+}
+
+/// Only a sound file is edited: in another, a key of the wrong type would be overwritten.
+fn tree(file: &SettingsFile) -> Result<CstRootNode, Diagnostics> {
+    profile_names(file)?;
+    CstRootNode::parse(file.text(), &SYNTAX).map_err(|error| file.syntax_error(&error).into())
+}
+
+fn allow_list(root: &CstRootNode, profile: Option<&Name>) -> CstArray {
+    let mut settings = root.object_value_or_set();
+    if let Some(name) = profile {
+        settings = settings.object_value_or_set("profiles").object_value_or_set(name.as_str());
+    }
+    settings.object_value_or_set("network").array_value_or_set("allow")
+}
+
+fn entries(list: &CstArray) -> impl Iterator<Item = (CstStringLit, AllowEntry)> + use<> {
+    list.elements().into_iter().filter_map(|element| {
+        let node = element.as_string_lit()?;
+        let entry = node.decoded_value().ok()?.parse().ok()?;
+        Some((node, entry))
+    })
+}

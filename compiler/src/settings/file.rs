@@ -1,0 +1,161 @@
+//! A text file as editors save it, and places in it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use jsonc_parser::ast::{Object, Value};
+use jsonc_parser::common::Ranged;
+use jsonc_parser::errors::{ParseError, ParseErrorKind};
+use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
+
+use super::limits;
+use crate::diagnostic::{Diagnostic, Diagnostics, Excerpt, Origin, Scope};
+
+/// JSON with comments and trailing commas, and no other liberty.
+pub(super) const SYNTAX: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
+
+const MARK: char = '\u{feff}';
+
+#[derive(Clone, Copy, Debug)]
+enum Encoding {
+    Utf8,
+    Utf16Little,
+    Utf16Big,
+}
+
+/// A settings file, or another text file that a user writes: UTF-8 or UTF-16, with any line ends.
+#[derive(Clone, Debug)]
+pub struct SettingsFile {
+    origin: Origin,
+    text: Arc<str>,
+    line_starts: Vec<usize>,
+    encoding: Encoding,
+    marked: bool,
+}
+
+impl SettingsFile {
+    /// `name` is how the file is shown in messages.
+    pub fn new(scope: Scope, name: &str, bytes: &[u8]) -> Result<Self, Diagnostics> {
+        let origin = Origin::new(scope, name, 0);
+        if bytes.len() > limits::FILE_SIZE {
+            let message = format!("the file is larger than the limit of {} MiB", limits::FILE_SIZE >> 20);
+            return Err(Diagnostic::error(message).at(&origin).hint("check that this is the file you meant").into());
+        }
+        let encoding = match bytes {
+            [0xff, 0xfe, ..] | [1..0x80, 0, ..] => Encoding::Utf16Little,
+            [0xfe, 0xff, ..] | [0, 1..0x80, ..] => Encoding::Utf16Big,
+            _ => Encoding::Utf8,
+        };
+        let text = decode(bytes, encoding).map_err(|line| {
+            let error = Diagnostic::error("the file is not UTF-8 or UTF-16 text").hint("save it as UTF-8");
+            error.at(&Origin::new(scope, name, line))
+        })?;
+        let marked = text.starts_with(MARK);
+        Ok(Self { encoding, marked, ..Self::from_text(origin, text.trim_start_matches(MARK)) })
+    }
+
+    pub(super) fn from_text(origin: Origin, text: &str) -> Self {
+        let ends = text.match_indices(['\n', '\r']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
+        let line_starts = std::iter::once(0).chain(ends.map(|(at, _)| at + 1)).collect();
+        Self { origin, text: text.into(), line_starts, encoding: Encoding::Utf8, marked: false }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.origin.file
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Edited text, in this file's encoding.
+    pub fn encode(&self, text: &str) -> Vec<u8> {
+        let text = if self.marked { format!("{MARK}{text}") } else { text.to_owned() };
+        match self.encoding {
+            Encoding::Utf8 => text.into_bytes(),
+            Encoding::Utf16Little => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            Encoding::Utf16Big => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        }
+    }
+
+    /// Each line, with its end, and the offset at which it starts.
+    pub(super) fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
+        let ends = self.line_starts.iter().skip(1).copied().chain([self.text.len()]);
+        self.line_starts.iter().zip(ends).map(|(start, end)| (*start, &self.text[*start..end]))
+    }
+
+    pub(super) fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    pub(super) fn origin_at(&self, span: Range<usize>) -> Origin {
+        let line = self.line_starts.partition_point(|start| *start <= span.start);
+        Origin { line, excerpt: Some(Excerpt { text: self.text.clone(), span }), ..self.origin.clone() }
+    }
+
+    pub(super) fn origin_of(&self, node: &impl Ranged) -> Origin {
+        self.origin_at(node.start()..node.end())
+    }
+
+    /// The object that the file holds. A file of only comments and space holds an empty one.
+    pub(super) fn parse(&self) -> Result<Object<'_>, Diagnostic> {
+        let parsed = parse_to_ast(&self.text, &CollectOptions::default(), &SYNTAX);
+        match parsed.map_err(|error| self.syntax_error(&error))?.value {
+            Some(Value::Object(object)) => Ok(object),
+            Some(other) => Err(Diagnostic::error("settings must be one object")
+                .at(&self.origin_of(&other))
+                .hint(r#"write them as `{ "network": { "allow": ["example.com"] } }`"#)),
+            None => Ok(Object { range: jsonc_parser::common::Range::new(0, 0), properties: Vec::new() }),
+        }
+    }
+
+    pub(super) fn syntax_error(&self, error: &ParseError) -> Diagnostic {
+        let span = error.range();
+        let span = self.text.floor_char_boundary(span.start)..self.text.ceil_char_boundary(span.end.max(span.start));
+        let rest = &self.text[span.start..];
+        let hint = match error.kind() {
+            ParseErrorKind::NestingDepthExceeded => "the limit is 512 levels; no setting lies deeper than 7",
+            _ if rest.starts_with(['“', '”', '„', '‘', '’', '\'']) => "use straight double quotes: \"",
+            _ if rest.starts_with('#') => "a comment starts with `//`",
+            _ if rest.starts_with("<<<<<<<") => "finish resolving the merge conflict",
+            ParseErrorKind::ExpectedComma => "put a `,` between the entries",
+            ParseErrorKind::UnexpectedComma => "remove this `,`",
+            ParseErrorKind::UnterminatedArray => "close the list with `]`",
+            ParseErrorKind::UnterminatedObject => "close the object with `}`",
+            ParseErrorKind::String(_) => "end the text with `\"`; inside it, write `\\\\` for a backslash",
+            ParseErrorKind::UnexpectedWord | ParseErrorKind::ExpectedStringObjectProperty => {
+                "keys and text go in double quotes; `true` and `false` are in lower case"
+            }
+            _ => "the file must be one JSON object; comments and trailing commas are allowed",
+        };
+        let message = format!("this is not valid JSON: {}", error.kind().to_string().to_lowercase());
+        Diagnostic::error(message).at(&self.origin_at(span)).hint(hint)
+    }
+}
+
+/// Fails with the number of the first bad line, or 0 if that is not known.
+fn decode(bytes: &[u8], encoding: Encoding) -> Result<String, usize> {
+    let unit = match encoding {
+        Encoding::Utf16Little => u16::from_le_bytes,
+        Encoding::Utf16Big => u16::from_be_bytes,
+        Encoding::Utf8 => {
+            let line_of = |offset| 1 + bytes[..offset].iter().filter(|byte| **byte == b'\n').count();
+            return str::from_utf8(bytes).map(str::to_owned).map_err(|error| line_of(error.valid_up_to()));
+        }
+    };
+    match bytes.as_chunks() {
+        (pairs, []) => char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().map_err(|_| 0),
+        _ => Err(0),
+    }
+}

@@ -1,0 +1,223 @@
+//! How each kind of value is written in settings.json.
+
+use std::str::FromStr;
+
+use itertools::Itertools;
+use jsonc_parser::ast::{ObjectProp, Value};
+use serde_json::{Value as Json, json};
+
+use super::reader::{Reader, closest};
+use super::setting::Setting;
+use super::{BridgeNetfilterFix, Hook, Library, Preset, Secret, WorktreeLinks, preset_names, schema};
+use crate::diagnostic::Sourced;
+use crate::value::{
+    AllowEntry, CpuLimit, HeaderFormat, HeaderName, Host, HostGatewayEntry, ImageRef, Invalid, MemorySize, Mtu, Name,
+    Package, PathSpec, Pattern, PidsLimit, PortMapping, SubnetPool, SwapLimit, Text, VariableName, Version,
+};
+
+/// What becomes of a list when settings are merged.
+#[derive(PartialEq)]
+pub(super) enum Order {
+    /// The order means nothing, so it must not move the digest.
+    Sorted,
+    /// Repeats are dropped.
+    FirstSeen,
+    AsGiven,
+}
+
+/// A value that has one origin and is replaced whole.
+pub(super) trait Leaf: Sized {
+    const ORDER: Order = Order::FirstSeen;
+
+    fn read(node: &Value, reader: &mut Reader) -> Option<Self>;
+    fn schema() -> Json;
+}
+
+fn read_text<T: FromStr<Err = Invalid>>(node: &Value, types: &[&str], reader: &mut Reader) -> Option<T> {
+    match node {
+        Value::StringLit(text) => reader.parse(node, &text.value),
+        Value::NumberLit(number) if types.contains(&"number") => reader.parse(node, number.value),
+        Value::BooleanLit(switch) if types.contains(&"boolean") => reader.parse(node, &switch.value.to_string()),
+        Value::Array(_) | Value::Object(_) => reader.mismatch(node, "text", "write one value, in double quotes"),
+        _ => reader.mismatch(node, "text", format!("write `\"{}\"`", reader.written(node))),
+    }
+}
+
+/// Values that parse from text, with the JSON types that are taken as that text.
+macro_rules! text_leaves {
+    ($($name:ty: $types:expr, $order:ident $(, $pattern:literal)?;)*) => {$(
+        impl Leaf for $name {
+            const ORDER: Order = Order::$order;
+
+            fn read(node: &Value, reader: &mut Reader) -> Option<Self> {
+                read_text(node, $types, reader)
+            }
+
+            fn schema() -> Json {
+                let types = if $types.len() == 1 { json!("string") } else { json!($types) };
+                json!({"type": types $(, "pattern": $pattern)?})
+            }
+        }
+    )*};
+}
+
+const TEXT: &[&str] = &["string"];
+const NUMBER: &[&str] = &["string", "number"];
+const ANY_SCALAR: &[&str] = &["string", "number", "boolean"];
+
+text_leaves! {
+    AllowEntry: TEXT, FirstSeen;
+    CpuLimit: NUMBER, FirstSeen;
+    HeaderFormat: TEXT, FirstSeen;
+    HeaderName: TEXT, FirstSeen;
+    Host: TEXT, Sorted;
+    HostGatewayEntry: TEXT, Sorted;
+    ImageRef: TEXT, FirstSeen;
+    MemorySize: NUMBER, FirstSeen;
+    Mtu: NUMBER, FirstSeen;
+    Name: TEXT, FirstSeen, "^[a-z0-9][a-z0-9-]*$";
+    Package: TEXT, Sorted;
+    PathSpec: TEXT, FirstSeen;
+    Pattern: TEXT, Sorted;
+    PidsLimit: NUMBER, FirstSeen;
+    PortMapping: NUMBER, Sorted;
+    SubnetPool: TEXT, FirstSeen;
+    SwapLimit: NUMBER, FirstSeen;
+    Text: ANY_SCALAR, AsGiven;
+    VariableName: TEXT, FirstSeen, "^[A-Za-z_][A-Za-z0-9_]*$";
+    Version: NUMBER, FirstSeen;
+}
+
+impl Leaf for bool {
+    fn read(node: &Value, reader: &mut Reader) -> Option<Self> {
+        match node {
+            Value::BooleanLit(switch) => Some(switch.value),
+            _ => reader.mismatch(node, "true or false", "write `true` or `false`, without quotes"),
+        }
+    }
+
+    fn schema() -> Json {
+        json!({"type": "boolean"})
+    }
+}
+
+macro_rules! choice {
+    ($name:ty: $($word:literal => $variant:ident),*) => {
+        impl Leaf for $name {
+            fn read(node: &Value, reader: &mut Reader) -> Option<Self> {
+                match node.as_string_lit().map(|text| text.value.trim()) {
+                    $(Some($word) => Some(Self::$variant),)*
+                    _ => {
+                        let hint = format!("write {}", [$($word),*].map(|word| format!("`\"{word}\"`")).join(" or "));
+                        reader.fail(node, format!("`{}` is not one of the choices", reader.written(node)), hint)
+                    }
+                }
+            }
+
+            fn schema() -> Json {
+                json!({"enum": [$($word),*]})
+            }
+        }
+    };
+}
+
+choice!(WorktreeLinks: "off" => Off, "ro" => ReadOnly, "rw" => ReadWrite);
+choice!(BridgeNetfilterFix: "auto" => Auto, "off" => Off);
+
+impl Leaf for Preset {
+    fn read(node: &Value, reader: &mut Reader) -> Option<Self> {
+        let name = Name::read(node, reader)?;
+        if preset_names().contains(&name) {
+            return Some(Self(name));
+        }
+        let hint = match closest(name.as_str(), preset_names()) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => format!(
+                "the presets are {}\nnone holds a package registry: `hole init` finds the ones that you use",
+                preset_names().iter().join(", ")
+            ),
+        };
+        reader.fail(node, format!("there is no preset `{name}`"), hint)
+    }
+
+    fn schema() -> Json {
+        json!({"enum": preset_names()})
+    }
+}
+
+fn optional<T: Leaf + Default>(property: Option<&&ObjectProp>, reader: &mut Reader) -> Option<T> {
+    property.map_or_else(|| Some(T::default()), |property| reader.inside(property, T::read))
+}
+
+impl Leaf for Hook {
+    fn read(node: &Value, reader: &mut Reader) -> Option<Self> {
+        let Value::Object(object) = node else {
+            let hint = format!(r#"write `{{ "script": {} }}`"#, reader.written(node));
+            return reader.mismatch(node, "objects", hint);
+        };
+        match reader.fields(object, &["script"]).get("script") {
+            Some(script) => Some(Self { script: reader.inside(script, PathSpec::read)? }),
+            None => reader.fail(node, "the hook names no script", r#"write `{ "script": ".hole/setup.sh" }`"#),
+        }
+    }
+
+    fn schema() -> Json {
+        let script = ("script", "A path or a glob. Matches run in the order of their names.", PathSpec::schema());
+        schema::requiring("script", schema::object([script]))
+    }
+}
+
+impl Leaf for Library {
+    fn read(node: &Value, reader: &mut Reader) -> Option<Self> {
+        let hint = r#"write the path in the sandbox, or `{ "path": "/libs/name", "readwrite": true }`"#;
+        let fields = match node {
+            Value::StringLit(_) => return Some(Self { path: PathSpec::read(node, reader)?, readwrite: false }),
+            Value::Object(object) => reader.fields(object, &["path", "readwrite"]),
+            _ => return reader.mismatch(node, "text or an object", hint),
+        };
+        let readwrite = optional(fields.get("readwrite"), reader);
+        match fields.get("path") {
+            Some(path) => Some(Self { path: reader.inside(path, PathSpec::read)?, readwrite: readwrite? }),
+            None => reader.fail(node, "the library has no `path`", hint),
+        }
+    }
+
+    fn schema() -> Json {
+        let object = schema::object([
+            ("path", "Where the folder appears in the sandbox.", PathSpec::schema()),
+            ("readwrite", "Let the agent write to it. Default: false.", bool::schema()),
+        ]);
+        json!({"oneOf": [PathSpec::schema(), schema::requiring("path", object)]})
+    }
+}
+
+impl Leaf for Secret {
+    fn read(node: &Value, reader: &mut Reader) -> Option<Self> {
+        let hint = r#"write `{ "hosts": ["api.example.com"], "header": "Authorization", "format": "Bearer {}" }`"#;
+        let Value::Object(object) = node else {
+            return reader.mismatch(node, "an object", format!("the value comes from the host's variable; {hint}"));
+        };
+        let fields = reader.fields(object, &["hosts", "header", "format"]);
+        let (header, format) = (optional(fields.get("header"), reader), optional(fields.get("format"), reader));
+        let is_empty = |property: &ObjectProp| property.value.as_array().is_some_and(|list| list.elements.is_empty());
+        let Some(hosts) = fields.get("hosts").filter(|hosts| !is_empty(hosts)) else {
+            return reader.fail(node, "the secret names no hosts", hint);
+        };
+        let hosts: Vec<Sourced<Host>> = reader.inside(hosts, Setting::read)?;
+        for address in hosts.iter().filter(|host| matches!(host.value, Host::Network(_))) {
+            let message = format!("a secret cannot be tied to the address `{address}`");
+            reader.errors.push(Invalid::new(message, "write the name in the server's certificate").at(&address.origin));
+        }
+        let hosts = hosts.into_iter().map(|host| host.value).sorted().dedup().collect();
+        Some(Self { hosts, header: header?, format: format? })
+    }
+
+    fn schema() -> Json {
+        let object = schema::object([
+            ("hosts", "The hosts whose TLS requests get the secret.", <Vec<Sourced<Host>>>::schema()),
+            ("header", "The header that carries it. Default: Authorization.", HeaderName::schema()),
+            ("format", "The header's value, with `{}` for the secret. Default: `{}`.", HeaderFormat::schema()),
+        ]);
+        schema::requiring("hosts", object)
+    }
+}
