@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::value::Name;
 
@@ -17,7 +17,7 @@ const EXCERPT_WIDTH: usize = 100;
 const LONGEST_MESSAGE: usize = 2000;
 
 /// Who answers for a value. Trust is asked for `Project` only.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Scope {
     #[default]
@@ -29,7 +29,7 @@ pub enum Scope {
     Flag,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     pub scope: Scope,
     /// The file as it is shown to the user, or the flag, or the name of something built in.

@@ -8,6 +8,7 @@ mod canonical;
 mod check;
 mod config;
 pub mod edit;
+mod env_file;
 mod file;
 mod leaf;
 pub mod legacy;
@@ -20,9 +21,10 @@ mod schema;
 
 pub use allow_list::{parse_allow_list, preset_names};
 pub use config::{
-    AgentSettings, BridgeNetfilterFix, Config, Container, Files, Git, Hook, HookKind, Hooks, Library, Network, Preset, Secret,
-    WorktreeLinks, is_on,
+    AgentSettings, BridgeNetfilterFix, Config, Container, Files, Git, Hook, HookKind, Hooks, Library, Network, Preset,
+    Secret, WorktreeLinks, is_on,
 };
+pub use env_file::parse_env_file;
 pub use file::SettingsFile;
 pub use profile::{foreign_parent, profile_names};
 pub use resolve::{library_exclusions, resolve, resolve_personal};

@@ -2,8 +2,9 @@
 
 use super::{Materials, Script};
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Scope, Sourced};
+use crate::recipe::{Kind, SHELL};
 use crate::settings::{Config, HookKind, SettingsFile, limits, parse_allow_list};
-use crate::value::{AllowEntry, Host, PathSpec};
+use crate::value::{AllowEntry, Host, Name, PathSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -30,6 +31,20 @@ pub struct Fetched {
 }
 
 impl Config {
+    /// The first setting that a clean checkout of the project cannot supply, as a warning.
+    pub fn personal_need(&self) -> Option<Diagnostic> {
+        let own = |kind: Kind, names: &[Sourced<Name>]| {
+            let built_in = kind.built_in();
+            let name = names.iter().find(|name| name.as_str() != SHELL && !built_in.contains(&name.as_str()))?;
+            Some(Diagnostic::warning(format!("the {kind} `{name}` is not built in")).at(&name.origin))
+        };
+        let outside = self.needs().into_iter().find(|need| !need.path.is_in_project());
+        outside
+            .map(|need| Diagnostic::warning(format!("`{}` lies outside the project", need.path)).at(&need.path.origin))
+            .or_else(|| own(Kind::Agent, self.container.enabled_agents.as_deref().unwrap_or_default()))
+            .or_else(|| own(Kind::Stack, &self.container.stacks))
+    }
+
     pub fn needs(&self) -> Vec<Need> {
         let hooks = HookKind::ALL.into_iter().flat_map(|kind| {
             self.hooks.of(kind).iter().map(move |hook| (Purpose::Hook(kind), hook.with(hook.script.clone())))
@@ -158,8 +173,12 @@ fn allow_list(file: &Script) -> Result<Vec<Sourced<AllowEntry>>, Diagnostics> {
 
 /// A project can name any file of the host, and what hole prints may end up in a public log. So a file outside the
 /// project is shown only if it is plainly an allow-list: a token alone on a line would pass for a name without a dot.
-fn withhold_other_files(file: &Script, parsed: &Result<Vec<Sourced<AllowEntry>>, Diagnostics>) -> Result<(), Diagnostics> {
-    let is_bare = |entry: &&Sourced<AllowEntry>| matches!(&entry.host, Host::Exact(name) if name.parents().count() == 0);
+fn withhold_other_files(
+    file: &Script,
+    parsed: &Result<Vec<Sourced<AllowEntry>>, Diagnostics>,
+) -> Result<(), Diagnostics> {
+    let is_bare =
+        |entry: &&Sourced<AllowEntry>| matches!(&entry.host, Host::Exact(name) if name.parents().count() == 0);
     let line = match parsed {
         Ok(entries) => entries.iter().find(is_bare).map(|entry| entry.origin.line),
         Err(errors) => Some(errors.iter().find_map(|error| error.origin.as_ref()).map_or(0, |origin| origin.line)),

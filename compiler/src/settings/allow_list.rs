@@ -38,14 +38,17 @@ fn line_entries(text: &str) -> Result<Vec<AllowEntry>, Invalid> {
     };
     let entry: AllowEntry = rest.parse()?;
     let Host::Exact(name) = entry.host.clone() else {
-        return Err(Invalid::new(format!("`{text}` has a leading dot, which only a name can have"), format!("write `{entry}`")));
+        return Err(Invalid::new(
+            format!("`{text}` has a leading dot, which only a name can have"),
+            format!("write `{entry}`"),
+        ));
     };
     Ok(vec![entry.clone(), AllowEntry { host: Host::Wildcard(name), ..entry }])
 }
 
-static PRESETS: LazyLock<BTreeMap<Name, &[u8]>> = LazyLock::new(|| {
+static PRESETS: LazyLock<BTreeMap<Name, &str>> = LazyLock::new(|| {
     let files = hole_templates::folder("presets").into_iter();
-    files.filter_map(|(file, bytes)| Some((file.strip_suffix(".txt")?.parse().ok()?, bytes))).collect()
+    files.filter_map(|(file, text)| Some((file.strip_suffix(".txt")?.parse().ok()?, text))).collect()
 });
 
 pub fn preset_names() -> Vec<Name> {
@@ -59,7 +62,7 @@ pub(super) fn unfold_presets(config: &mut Config) {
     for (name, text) in PRESETS.iter() {
         let Some(asked) = named.iter().find(|preset| preset.0 == *name) else { continue };
         let origin = Origin { via: Some(format!("preset {name}").into()), ..asked.origin.clone() };
-        let entries = parse_allow_list(&SettingsFile::from_text(Origin::default(), &String::from_utf8_lossy(text))).unwrap_or_default();
+        let entries = parse_allow_list(&SettingsFile::from_text(Origin::default(), text)).unwrap_or_default();
         config.network.allow.extend(entries.into_iter().map(|entry| Sourced::new(entry.value, origin.clone())));
     }
 }

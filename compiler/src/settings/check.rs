@@ -9,7 +9,11 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::value::{Host, SwapLimit, VariableName};
 
 pub(super) fn consistency(config: &Config) -> Diagnostics {
-    [swap(config), idle_pool(config), config.allow_list_overflow()].into_iter().flatten().chain(localhost(config)).collect()
+    [swap(config), idle_pool(config), config.allow_list_overflow()]
+        .into_iter()
+        .flatten()
+        .chain(localhost(config))
+        .collect()
 }
 
 fn swap(config: &Config) -> Option<Diagnostic> {
@@ -18,10 +22,11 @@ fn swap(config: &Config) -> Option<Diagnostic> {
         (None, SwapLimit::Size(_)) => {
             Diagnostic::error("`memorySwapLimit` needs a `memoryLimit`").hint("set `container.memoryLimit` too")
         }
-        (Some(memory), SwapLimit::Size(total)) if total < memory.value => {
-            Diagnostic::error(format!("`memorySwapLimit` is less than the memory limit of {memory} ({})", memory.origin))
-                .hint(format!("it counts memory and swap together: write `{memory}` for no swap, or more"))
-        }
+        (Some(memory), SwapLimit::Size(total)) if total < memory.value => Diagnostic::error(format!(
+            "`memorySwapLimit` is less than the memory limit of {memory} ({})",
+            memory.origin
+        ))
+        .hint(format!("it counts memory and swap together: write `{memory}` for no swap, or more")),
         _ => return None,
     };
     Some(error.at(&swap.origin))
@@ -38,7 +43,8 @@ fn idle_pool(config: &Config) -> Option<Diagnostic> {
 }
 
 fn localhost(config: &Config) -> impl Iterator<Item = Diagnostic> {
-    let local = config.network.allow.iter().filter(|entry| matches!(&entry.host, Host::Exact(name) if name.is_localhost()));
+    let local =
+        config.network.allow.iter().filter(|entry| matches!(&entry.host, Host::Exact(name) if name.is_localhost()));
     local.map(|entry| {
         Diagnostic::warning(format!("`{}` is the sandbox itself, so this entry opens nothing", entry.host))
             .at(&entry.origin)

@@ -151,7 +151,7 @@ pub struct Hook {
     pub script: PathSpec,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Library {
     /// Where it appears in the sandbox.
     pub path: PathSpec,

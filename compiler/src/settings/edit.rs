@@ -10,7 +10,11 @@ use crate::value::{AllowEntry, Name};
 /// The file's new bytes, in its own encoding, or `None` if it already lists that host with those ports.
 ///
 /// Missing objects are created, the profile too. For a file that does not exist yet, pass an empty one.
-pub fn add_allow(file: &SettingsFile, profile: Option<&Name>, entry: &AllowEntry) -> Result<Option<Vec<u8>>, Diagnostics> {
+pub fn add_allow(
+    file: &SettingsFile,
+    profile: Option<&Name>,
+    entry: &AllowEntry,
+) -> Result<Option<Vec<u8>>, Diagnostics> {
     let root = tree(file)?;
     let list = allow_list(&root, profile);
     let mut listed = entries(&list).filter(|(_, listed)| listed.host == entry.host);

@@ -15,7 +15,8 @@ use crate::value::{AllowEntry, Host, HostName, Ports};
 
 const DOMAINS: &str = "domainWhitelist";
 const PORTS: &str = "allowedPorts";
-const HUB_ADVICE: &str = "to pull from Docker Hub, also allow `docker.io`: no other spelling switches on the image cache";
+const HUB_ADVICE: &str =
+    "to pull from Docker Hub, also allow `docker.io`: no other spelling switches on the image cache";
 /// A hint shows this many of a long list's new entries.
 const MOST_SHOWN: usize = 40;
 
@@ -127,7 +128,8 @@ impl<'a> Outdated<'a> {
             report(span(setup), "`hooks.setup` is a list; one object is from hole 1.x", hint);
         }
         for (node, name) in self.portless.iter().take(MOST_SHOWN) {
-            let message = format!("`{name}` has no ports, as in hole 1.x, and would open every service on your machine");
+            let message =
+                format!("`{name}` has no ports, as in hole 1.x, and would open every service on your machine");
             report(span(*node), &message, format!("write `{}`, or the ports you need", self.gateway_entry(name)));
         }
         errors
@@ -135,7 +137,12 @@ impl<'a> Outdated<'a> {
 }
 
 /// Replaces the reader's errors about outdated parts with ones that show the new text.
-pub(super) fn explain(file: &SettingsFile, root: &Object, global: Option<&SettingsFile>, errors: Diagnostics) -> Diagnostics {
+pub(super) fn explain(
+    file: &SettingsFile,
+    root: &Object,
+    global: Option<&SettingsFile>,
+    errors: Diagnostics,
+) -> Diagnostics {
     let mut explained = Outdated::find(root, global).errors(file);
     let place = |error: &Diagnostic| Some(error.origin.as_ref()?.excerpt.as_ref()?.span.start);
     let places: BTreeSet<_> = explained.iter().map(place).collect();

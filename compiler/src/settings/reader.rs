@@ -28,12 +28,19 @@ pub(super) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(file: &'a SettingsFile) -> Self {
-        Self { file, scope: file.origin().scope, profile: None, has_lines: true, keys: Vec::new(), errors: Diagnostics::new() }
+        Self {
+            file,
+            scope: file.origin().scope,
+            profile: None,
+            has_lines: true,
+            keys: Vec::new(),
+            errors: Diagnostics::new(),
+        }
     }
 
     pub fn origin(&self, node: &impl Ranged) -> Origin {
         let place = if self.has_lines { self.file.origin_of(node) } else { self.file.origin().clone() };
- Origin { scope: self.scope, profile: self.profile.clone(), ..place }
+        Origin { scope: self.scope, profile: self.profile.clone(), ..place }
     }
 
     /// Always `None`, which is what reading a bad node gives.
@@ -119,7 +126,8 @@ impl<'a> Reader<'a> {
         self.properties(object, |property, reader| {
             let key = property.name.as_str();
             known.iter().copied().find(|known| *known == key).or_else(|| {
-                let place = if reader.keys.is_empty() { String::new() } else { format!(" in `{}`", reader.keys.join(".")) };
+                let place =
+                    if reader.keys.is_empty() { String::new() } else { format!(" in `{}`", reader.keys.join(".")) };
                 reader.fail(&property.name, format!("unknown key `{key}`{place}"), key_hint(key, known))
             })
         })

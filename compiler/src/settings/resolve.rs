@@ -3,8 +3,9 @@
 use super::profile::{self, Document, Walk};
 use super::reader::Reader;
 use super::setting::Setting;
-use super::{Config, Overrides, Selection, SettingsFile, allow_list, check};
+use super::{Config, DEFAULT_AGENTS, Overrides, Selection, SettingsFile, allow_list, check};
 use crate::diagnostic::{Diagnostics, Origin, Scope, Sourced};
+use crate::recipe::Kind;
 use crate::value::{Name, Pattern, Text};
 
 /// More missing parents than this are surely one mistake, and each message lists every profile.
@@ -51,7 +52,7 @@ pub fn library_exclusions(file: &SettingsFile) -> Result<Vec<Sourced<Pattern>>, 
         reader.inside(files, |node, reader| {
             let properties = reader.object(node).into_iter().flat_map(|files| &files.properties);
             for exclude in properties.filter(|property| property.name.as_str() == "exclude") {
-                patterns.merge(reader.inside(exclude, Setting::read).unwrap_or_default());
+                patterns.absorb(reader.inside(exclude, Setting::read).unwrap_or_default());
             }
         });
     }
@@ -76,19 +77,27 @@ fn merge(documents: &[Document], first_is_global: bool, selection: &Selection) -
     for (index, document) in documents.iter().enumerate() {
         let mut layer = document.base.clone();
         for name in &chain {
-            let scope = if index < global.len() && chosen_by_user.contains(name) { Scope::Global } else { Scope::Project };
-            layer.merge(document.overlay(name, scope).unwrap_or_default());
+            let scope =
+                if index < global.len() && chosen_by_user.contains(name) { Scope::Global } else { Scope::Project };
+            layer.absorb(document.overlay(name, scope).unwrap_or_default());
         }
         if let Some(agents) = &mut layer.container.enabled_agents {
             keep_origins(agents, config.container.enabled_agents.take().unwrap_or_default());
         }
-        config.merge(layer);
+        config.absorb(layer);
     }
-    config.merge(flags(&selection.overrides));
+    config.absorb(flags(&selection.overrides));
     allow_list::unfold_presets(&mut config);
     config.settle();
     config.run = selection.overrides.run.clone();
+    if config.container.enabled_agents.is_none() {
+        config.run.added_agent = selection.agent.clone().filter(is_optional_agent);
+    }
     config
+}
+
+fn is_optional_agent(name: &Name) -> bool {
+    Kind::Agent.built_in().contains(&name.as_str()) && !DEFAULT_AGENTS.contains(&name.as_str())
 }
 
 /// A project's list of agents replaces the user's, but asks for nothing where it repeats it.
@@ -102,15 +111,26 @@ fn flags(overrides: &Overrides) -> Config {
         let origin = Origin::flag(flag);
         move |value| Sourced::new(value.clone(), origin.clone())
     }
-    let Overrides { run: _, docker, offline, libraries, allow, allow_files, ports, image, cpu_limit, memory_limit, environment } =
-        overrides;
+    let Overrides {
+        run: _,
+        docker,
+        offline,
+        libraries,
+        allow,
+        allow_files,
+        ports,
+        image,
+        cpu_limit,
+        memory_limit,
+        environment,
+    } = overrides;
     let mut config = Config::default();
     config.container.docker = docker.then(|| from("--with-docker")(&true));
     config.container.image = image.as_ref().map(from("--image"));
     config.container.cpu_limit = cpu_limit.as_ref().map(from("--cpu"));
     config.container.memory_limit = memory_limit.as_ref().map(from("--memory"));
     config.network.offline = offline.then(|| from("--offline")(&true));
-    config.network.allow = allow.clone();
+    config.network.allow = allow.iter().map(from("hole allow --once")).collect();
     config.network.allow_files = allow_files.iter().map(from("--domains-file")).collect();
     config.network.ports = ports.iter().map(from("--publish")).collect();
     config.libraries = libraries.iter().map(|(path, library)| (path.clone(), from("--library")(library))).collect();

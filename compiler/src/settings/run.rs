@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::Library;
-use crate::diagnostic::Sourced;
 use crate::value::{
     AllowEntry, Branch, CpuLimit, GitUrl, ImageRef, MemorySize, Name, PathSpec, PortMapping, VariableName,
 };
@@ -11,7 +10,9 @@ use crate::value::{
 /// The agents that are installed, with the user's own, when `container.enabledAgents` is not set.
 pub const DEFAULT_AGENTS: [&str; 3] = ["claude", "codex", "gemini"];
 
-#[derive(Clone, Debug, Default)]
+/// It holds no variable's value, so it may be stored.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Selection {
     pub profile: Option<Name>,
     /// The agent to start, if the user named one.
@@ -20,14 +21,15 @@ pub struct Selection {
 }
 
 /// The flags that change the sandbox. All but `run` are folded into their settings key.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Overrides {
     pub run: Run,
     pub docker: bool,
     pub offline: bool,
     pub libraries: Vec<(PathSpec, Library)>,
     /// Entries that no file holds, as from `hole allow --once`.
-    pub allow: Vec<Sourced<AllowEntry>>,
+    pub allow: Vec<AllowEntry>,
     pub allow_files: Vec<PathSpec>,
     pub ports: Vec<PortMapping>,
     pub image: Option<ImageRef>,

@@ -18,7 +18,7 @@ use crate::value::Invalid;
 pub(super) trait Setting: Sized {
     /// `None` after an error, which the reader has noted.
     fn read(node: &Value, reader: &mut Reader) -> Option<Self>;
-    fn merge(&mut self, later: Self);
+    fn absorb(&mut self, later: Self);
     /// Drops repeats, once all is merged.
     fn settle(&mut self) {}
     /// `None` if nothing is set.
@@ -68,8 +68,8 @@ macro_rules! section {
                     Some(Self::read_object(reader.object(node)?, &[], reader).0)
                 }
 
-                fn merge(&mut self, later: Self) {
-                    $(self.$field.merge(later.$field);)*
+                fn absorb(&mut self, later: Self) {
+                    $(self.$field.absorb(later.$field);)*
                 }
 
                 fn settle(&mut self) {
@@ -108,7 +108,7 @@ impl<T: Leaf + PartialEq + Serialize> Setting for Sourced<T> {
         Some(Sourced::new(T::read(node, reader)?, reader.origin(node)))
     }
 
-    fn merge(&mut self, later: Self) {
+    fn absorb(&mut self, later: Self) {
         // A project that repeats the user's own choice asks for nothing.
         if !(later.origin.is_project() && later.value == self.value) {
             *self = later;
@@ -129,9 +129,9 @@ impl<T: Setting> Setting for Option<T> {
         T::read(node, reader).map(Some)
     }
 
-    fn merge(&mut self, later: Self) {
+    fn absorb(&mut self, later: Self) {
         match (self.as_mut(), later) {
-            (Some(earlier), Some(later)) => earlier.merge(later),
+            (Some(earlier), Some(later)) => earlier.absorb(later),
             (None, later) => *self = later,
             (_, None) => {}
         }
@@ -160,7 +160,7 @@ impl<T: Leaf + Ord + Clone + Serialize> Setting for Vec<Sourced<T>> {
         Some(list.elements.iter().filter_map(|element| Setting::read(element, reader)).collect())
     }
 
-    fn merge(&mut self, later: Self) {
+    fn absorb(&mut self, later: Self) {
         self.extend(later);
     }
 
@@ -194,14 +194,20 @@ impl<T: Leaf + Ord + Clone + Serialize> Setting for Vec<Sourced<T>> {
 impl<K: Leaf + FromStr<Err = Invalid> + Ord + Display, V: Setting> Setting for BTreeMap<K, V> {
     fn read(node: &Value, reader: &mut Reader) -> Option<Self> {
         let object = reader.object(node)?;
-        let properties = reader.properties(object, |property, reader| reader.parse(&property.name, property.name.as_str()));
-        Some(properties.into_iter().filter_map(|(key, property)| Some((key, reader.inside(property, V::read)?))).collect())
+        let properties =
+            reader.properties(object, |property, reader| reader.parse(&property.name, property.name.as_str()));
+        Some(
+            properties
+                .into_iter()
+                .filter_map(|(key, property)| Some((key, reader.inside(property, V::read)?)))
+                .collect(),
+        )
     }
 
-    fn merge(&mut self, later: Self) {
+    fn absorb(&mut self, later: Self) {
         for (key, value) in later {
             match self.entry(key) {
-                Entry::Occupied(mut earlier) => earlier.get_mut().merge(value),
+                Entry::Occupied(mut earlier) => earlier.get_mut().absorb(value),
                 Entry::Vacant(place) => drop(place.insert(value)),
             }
         }
