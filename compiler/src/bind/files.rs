@@ -1,9 +1,92 @@
+//! Everything of the host's files that the sandbox sees, and what it may do with it.
+
+mod covers;
+mod facts;
+mod git;
+mod known;
+mod layout;
+mod matcher;
+mod remarks;
+mod search;
+
+use std::path::{Path, PathBuf};
+
+pub use covers::{Effect, covers};
+pub use facts::{Checkout, Facts, Findings, Hidden, Kind, Places, Source};
+pub use known::{GIT_CONTROLS, GIT_SCRIPTS, LIKELY_SECRETS, is_sample};
+pub use layout::{Layout, Purpose, Request};
+pub use matcher::{Matcher, Role, Rule, State};
+pub use remarks::listed;
+pub use search::{Root, Search};
+
 use super::{Binding, Launch};
-use crate::diagnostic::Diagnostics;
+use crate::bundle::sha256;
+use crate::compose::{AGENT, Mount, SIDECAR, VolumeOptions};
+use crate::diagnostic::{Diagnostic, Diagnostics};
 
-#[derive(Clone, Default)]
-pub struct Facts {}
+/// The empty file in the sandbox's folder, and how the names of the empty volumes start.
+/// The scripts in the sandbox know a hidden path by this name in the mount table.
+pub const MASK: &str = "hole-mask";
 
-pub(crate) fn bind(_binding: &Binding, _facts: &Facts, _launch: &mut Launch) -> Result<(), Diagnostics> {
+/// In the bundle: the script that hides a path in running containers.
+pub const COVER_SCRIPT: &str = "mounts/cover.pl";
+
+pub(crate) fn bind(binding: &Binding, facts: &Facts, launch: &mut Launch) -> Result<(), Diagnostics> {
+    let request = Request::new(binding);
+    let layout = Layout::choose(&request, &facts.places)?;
+    let covers = covers(&request, &layout, &facts.findings);
+    launch.warnings.extend(layout.diagnostics.iter().cloned());
+    remarks::add(binding.project(), &layout, &facts.findings, &covers, launch);
+    launch.folders.extend(layout.pool().map(Path::to_owned));
+
+    for shared in &layout.shared {
+        let mount = Mount { read_only: !shared.writable, ..Mount::bind(text(&shared.host)?, text(&shared.target)?) };
+        match shared.purpose {
+            Purpose::Include => launch.compose.service(AGENT).volumes.push(mount),
+            _ => launch.workspace_mounts.push(mount),
+        }
+    }
+
+    let (empty_file, mut masked_folders) = (Path::new(binding.folder).join(MASK), Vec::new());
+    for (path, cover) in &covers {
+        let target = text(path)?;
+        let mount = match (cover.effect, cover.kind) {
+            (Effect::Pin, _) => Mount::bind(text(&cover.host)?, target),
+            (Effect::Lock, _) => Mount::bind(text(&cover.host)?, target).read_only(),
+            (Effect::Hide, Kind::File) => Mount::bind(text(&empty_file)?, target).read_only(),
+            (Effect::Hide, Kind::Folder) => {
+                // A volume is on disk, runs programs, is the same in the sidecar, and goes with the sandbox.
+                let name = format!("{MASK}-{}", &sha256(target)[..12]);
+                launch.compose.volumes.entry(name.clone()).or_default();
+                Mount { volume: Some(VolumeOptions { nocopy: true }), ..Mount::volume(name, target) }
+            }
+        };
+        if !layout.is_under_include(path) {
+            masked_folders.extend(mount.volume.is_some().then_some(path));
+            launch.workspace_mounts.push(mount);
+        } else if binding.bundle.compose().services.contains_key(SIDECAR) {
+            // The sidecar has no includes, and would see what lies beneath.
+            launch.compose.service(SIDECAR).volumes.push(mount);
+        }
+    }
+
+    let hides = facts.search.roots.iter().any(|root| !root.hide.is_empty());
+    launch.files.insert(empty_file, Vec::new());
+    launch.deliver_to_agent("mounts/masks", path_list(masked_folders));
+    launch.deliver_to_agent("mounts/trees", path_list(layout.trees().map(|tree| &tree.target)));
+    launch.deliver_to_agent("mounts/witnesses", path_list(&facts.findings.witnesses));
+    git::bind(&layout, facts, hides, launch);
     Ok(())
+}
+
+fn text(path: &Path) -> Result<&str, Diagnostic> {
+    path.to_str().ok_or_else(|| {
+        Diagnostic::error(format!("cannot mount, hide or protect {}: its name is not UTF-8", path.display()))
+            .hint("rename it, or exclude a folder above it")
+    })
+}
+
+/// Paths, each ended by a NUL.
+fn path_list<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| path.as_os_str().as_encoded_bytes().iter().copied().chain([0])).collect()
 }

@@ -1,4 +1,12 @@
+//! The scripts for mounts and git. The mounts themselves depend on the machine, so `bind` makes them.
+
 use super::Draft;
+use crate::bind::files::COVER_SCRIPT;
 use crate::sandbox::Sandbox;
 
-pub(crate) fn emit(_sandbox: &Sandbox, _draft: &mut Draft) {}
+pub(crate) fn emit(_sandbox: &Sandbox, draft: &mut Draft) {
+    draft.copy_template("mounts/prepare.sh", "agent/runtime/prepare.d/10-mounts.sh");
+    draft.copy_template("git/prepare.sh", "agent/runtime/prepare.d/15-git.sh");
+    draft.copy_template("git/git", "agent/runtime/git");
+    draft.copy_template("mounts/cover.pl", COVER_SCRIPT);
+}

@@ -1,0 +1,67 @@
+//! Looks up the paths that settings name, and the engines' sockets.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use hole_compiler::bind::files::{Checkout, Places, Request, Source};
+
+use super::repository;
+
+const SYSTEM_SOCKETS: [&str; 3] =
+    ["/var/run/docker.sock", "/run/podman/podman.sock", "/run/containerd/containerd.sock"];
+const RUNTIME_SOCKETS: [&str; 2] = ["docker.sock", "podman/podman.sock"];
+const HOME_SOCKETS: [&str; 5] = [
+    ".docker/run/docker.sock",
+    ".docker/desktop/docker.sock",
+    ".colima/default/docker.sock",
+    ".orbstack/run/docker.sock",
+    ".rd/docker.sock",
+];
+/// As many as Linux follows.
+const MOST_LINKS: usize = 40;
+
+pub fn find(request: &Request, has_git: bool) -> Places {
+    Places {
+        sources: request.paths().into_iter().filter_map(|path| source(&path).map(|source| (path, source))).collect(),
+        checkout: if has_git { repository::checkout(request.host.project) } else { Checkout::None },
+        sockets: sockets(request.host.home),
+    }
+}
+
+fn source(path: &Path) -> Option<Source> {
+    let real = path.canonicalize().ok()?;
+    let (mut links, mut pending) = (Vec::new(), vec![path.to_owned()]);
+    while let Some(path) = pending.pop().filter(|_| links.len() < MOST_LINKS) {
+        for link in path.ancestors() {
+            let (Ok(target), Some(folder), Some(name)) = (link.read_link(), link.parent(), link.file_name()) else {
+                continue;
+            };
+            let folder = folder.canonicalize().ok()?;
+            if !links.contains(&folder.join(name)) {
+                links.push(folder.join(name));
+                // Without a closing `/` or `/.`, which would hide that the target is a link too.
+                pending.push(folder.join(target).components().collect());
+            }
+        }
+    }
+    Some(Source { is_folder: real.is_dir(), real, links })
+}
+
+/// Where engines are known to listen, and where the user's variables and Docker contexts say that they do.
+fn sockets(home: &Path) -> Vec<PathBuf> {
+    let runtime = env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from);
+    let runtime = runtime.unwrap_or_else(|| format!("/run/user/{}", nix::unistd::getuid()).into());
+    let docker = env::var_os("DOCKER_CONFIG").map_or_else(|| home.join(".docker"), PathBuf::from);
+    let contexts = fs::read_dir(docker.join("contexts/meta")).into_iter().flatten().flatten().filter_map(|context| {
+        let meta: serde_json::Value = serde_json::from_slice(&fs::read(context.path().join("meta.json")).ok()?).ok()?;
+        meta.pointer("/Endpoints/docker/Host")?.as_str().map(str::to_owned)
+    });
+    let addresses =
+        ["DOCKER_HOST", "CONTAINER_HOST"].into_iter().filter_map(|name| env::var(name).ok()).chain(contexts);
+    (addresses.filter_map(|address| address.strip_prefix("unix://").map(PathBuf::from)))
+        .chain(SYSTEM_SOCKETS.map(PathBuf::from))
+        .chain(RUNTIME_SOCKETS.map(|socket| runtime.join(socket)))
+        .chain(HOME_SOCKETS.map(|socket| home.join(socket)))
+        .filter_map(|socket| socket.canonicalize().ok())
+        .collect()
+}

@@ -1,0 +1,75 @@
+//! Lists, when the agent has ended, the new and changed files that the host may run later.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use hole_compiler::bind::files::{Kind, Search};
+use hole_compiler::bundle::sha256;
+use hole_compiler::diagnostic::escape;
+use serde::{Deserialize, Serialize};
+
+use super::host_git::HostGit;
+use super::walk::{self, Resolved};
+use super::{repository, survey};
+use crate::store::Stored;
+use crate::{host, ui};
+
+const LISTED: usize = 40;
+
+/// Those files as they were at the start, or when they were last listed.
+#[derive(Serialize, Deserialize)]
+pub struct Baseline {
+    files: BTreeMap<String, String>,
+}
+
+impl Stored for Baseline {
+    const WHAT: &'static str = "record of the files that the host runs";
+    const REPAIR: &'static str = "delete it, and check the project's hooks and tool settings yourself this once";
+}
+
+impl Baseline {
+    pub fn take(search: &Search, paths: &BTreeSet<PathBuf>) -> Self {
+        let roots: Vec<_> = search.roots.iter().map(|root| &*root.path).collect();
+        let entry = |path: &PathBuf| Some((path.to_string_lossy().into_owned(), fingerprint(path, &roots)?));
+        Self { files: paths.iter().filter_map(entry).collect() }
+    }
+
+    /// Tells the user what differs now, and returns the new state.
+    pub fn report(&self, search: &Search, project: &Path) -> Result<Self> {
+        let found = survey::find(search, HostGit::find(project).as_ref(), &host::home_folder()?)?;
+        let now = Self::take(search, &found.findings.run_by_host);
+        let mut changes: Vec<_> = now.files.iter().filter(|(path, it)| self.files.get(*path) != Some(it)).collect();
+        if changes.is_empty() {
+            return Ok(now);
+        }
+        // Git runs its own at the next prompt, so a flood of other files must not push them off the list.
+        changes.sort_by_key(|(path, _)| !path.contains("/.git"));
+        ui::warn(
+            "files that your host may run have changed; read them before you use git, an editor or an agent here:",
+        );
+        for (path, _) in changes.iter().take(LISTED) {
+            let state = if self.files.contains_key(*path) { "changed" } else { "new" };
+            let shown = Path::new(path).strip_prefix(project).unwrap_or(Path::new(path));
+            ui::say(format_args!("  {state:7}  {}", escape(&shown.to_string_lossy())));
+        }
+        if let rest @ [_, ..] = changes.get(LISTED..).unwrap_or_default() {
+            ui::say(format_args!("  and {} more, which the run's log lists", rest.len()));
+            rest.iter().for_each(|(path, _)| ui::log::debug(escape(path)));
+        }
+        Ok(now)
+    }
+}
+
+/// Changes when the file, its run bit or a link to it does. Nothing outside the roots is read.
+fn fingerprint(path: &Path, roots: &[&Path]) -> Option<String> {
+    path.symlink_metadata().ok()?;
+    let mut bytes = path.read_link().unwrap_or_default().into_os_string().into_encoded_bytes();
+    if let Resolved::Inside(real, Kind::File) = walk::resolve(path, roots) {
+        let (metadata, start) = (real.metadata().ok()?, repository::read_plain(&real).unwrap_or_default());
+        let changed_at = (start.len() as u64 != metadata.len()).then(|| (metadata.ctime(), metadata.ctime_nsec()));
+        bytes.extend(format!("\0{:o} {changed_at:?}\0", metadata.mode() & 0o111).bytes().chain(start));
+    }
+    Some(sha256(bytes))
+}
