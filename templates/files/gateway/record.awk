@@ -58,7 +58,8 @@ $1 == "decrypted" && NF == 5 {
 # ulogd: MONTH DAY TIME HOSTNAME OUTCOME IN=... DST=... PROTO=... DPT=...
 $6 ~ /^IN=/ {
   address = field("DST"); port = field("DPT"); protocol = tolower(field("PROTO"))
-  name = name_for(address, port)
+  client = field("SRC") SUBSEP field("SPT") SUBSEP port
+  name = ($5 == "removed" && client in proxied) ? proxied[client] : name_for(address, port)
   if ($5 == "allowed") allowed(protocol, name, address, port)
   else if ($5 == "unlisted" && port != "" && address != host_gateway && entry_for_name(name, port) ~ /^\*/)
     verdict("denied", protocol, name, address, port, entry_for_name(name, port), is_private(address) ? "private" : $5)

@@ -3,7 +3,6 @@
 #
 #   start.sh run      the container's main process; it ends, and the network with it, if a daemon does
 #   start.sh apply    puts the present files in force, and keeps the connections that they still allow
-#   start.sh held     names the secrets that it holds, then prints the certificate of its authority
 set -euo pipefail
 shopt -s nullglob
 
@@ -81,7 +80,7 @@ interface_in() {
 
 # An engine may list an IPv6 address first.
 host_gateway() {
-  mawk '$1 ~ /^[0-9.]+$/ && $2 == "host-gateway.hole" { print $1; exit }' /etc/hosts
+  mawk '$1 ~ /^[0-9.]+$/ && /[ \t](host-gateway\.hole|host\.containers\.internal)([ \t]|$)/ { print $1; exit }' /etc/hosts
 }
 
 # One transaction replaces the rules, and gives back the addresses of the names that are still allowed.
@@ -227,13 +226,7 @@ run() {
   bash "$0" boot 7>&- &
   read -r daemon <&7
   note_stop "$daemon"
-  fail "$daemon has ended, so the network is closed. $(last_words "$daemon")"
-}
-
-held() {
-  local file
-  for file in "$delivered"/secrets/*; do echo "${file##*/}"; done
-  [[ ! -e $delivered/authority.crt ]] || cat "$delivered/authority.crt"
+  fail "$daemon has ended, so the network is closed."
 }
 
 main() {
@@ -242,7 +235,6 @@ main() {
     run) run ;;
     boot) apply_or_close /etc/hole-machine ;;
     apply) apply_or_close "$delivered/machine" ;;
-    held) held ;;
   esac
 }
 
