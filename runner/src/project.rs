@@ -1,28 +1,157 @@
-use std::path::PathBuf;
+//! A project as the command line selects it: its settings read, the files they name fetched, and all of it compiled.
 
-use hole_compiler::{bundle::Bundle, compose::Strings, value::Name};
+mod args;
+mod fetch;
+mod glob;
+mod read;
+mod recipes;
+mod remembered;
 
-#[derive(Clone, Default, clap::Args, serde::Serialize, serde::Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct SandboxArgs {}
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-impl SandboxArgs {
-    /// What a kept sandbox stores: the target spelled out, every path absolute, and no value of a variable.
-    pub fn remembered(&self, _project: &Project) -> Self {
-        self.clone()
+use anyhow::Result;
+use hole_compiler::bundle::Bundle;
+use hole_compiler::diagnostic::{Diagnostic, Diagnostics, Origin};
+use hole_compiler::materials::Materials;
+use hole_compiler::recipe::Kind;
+use hole_compiler::settings::{self, Config, Selection};
+use hole_compiler::value::{Expansion, Name};
+use itertools::Itertools;
+
+pub use args::SandboxArgs;
+pub use read::{SETTINGS, Settings, locate, read_file, rewrite};
+
+use crate::store::Home;
+use crate::{host, ui};
+use fetch::LineEnds;
+
+pub struct Project {
+    /// Absolute, with links resolved.
+    pub dir: PathBuf,
+    /// The agent to start.
+    pub agent: Name,
+    pub profile: Option<Name>,
+    /// Its `sandbox().config.warnings` are not yet shown.
+    pub bundle: Bundle,
+    /// The host's variables, and the values of `--env` and `--env-file`. They stay in memory.
+    pub variables: BTreeMap<String, String>,
+    /// The settings files that were merged.
+    pub settings_files: Vec<PathBuf>,
+    /// What the command line chose; `load_selected` takes it again.
+    pub selection: Selection,
+    pub reads: Vec<Read>,
+}
+
+/// A script, certificate or allow file that was read.
+pub struct Read {
+    pub named: PathBuf,
+    /// With links resolved.
+    pub real: PathBuf,
+    pub origin: Origin,
+}
+
+/// What a project's settings compile to without the user's own.
+pub enum Own {
+    Bundle(Box<Bundle>),
+    /// A warning that names the setting which a clean checkout cannot supply.
+    NeedsPersonal(Diagnostic),
+}
+
+impl Project {
+    pub fn load(home: &Home, args: &SandboxArgs) -> Result<Self> {
+        let (dir, selection, variables) = args.select(home)?;
+        let forgotten = args.forgotten();
+        if !forgotten.is_empty() {
+            let names = forgotten.iter().join(", ");
+            ui::warn(format_args!(
+                "the values of --env {names} are not stored: give them again when the sandbox restarts"
+            ));
+        }
+        Self::load_selected(home, &dir, selection, variables)
     }
 
-    /// These flags laid over the remembered ones of a kept sandbox.
-    pub fn over(self, _earlier: &Self) -> Self {
-        self
+    pub fn load_selected(
+        home: &Home,
+        dir: &Path,
+        selection: Selection,
+        variables: BTreeMap<String, String>,
+    ) -> Result<Self> {
+        let global = Settings::global(home)?;
+        // In the home folder, the project's file is the global one.
+        let own = Settings::of_project(dir)?.filter(|own| global.as_ref().is_none_or(|global| global.real != own.real));
+        let config = settings::resolve(global.as_deref(), own.as_deref(), &selection)?;
+        let (mut config, materials, reads) = complete(config, home, dir, &variables)?;
+        config.warnings.extend(config.unset_variables(&variables));
+        let bundle = hole_compiler::compile(config, materials)?;
+        let recipes = &bundle.sandbox().recipes;
+        let agent = selection.agent.as_ref().map_or(recipes.default_agent(), Name::as_str);
+        recipes.startable(agent).map_err(Diagnostics::from)?;
+        Ok(Self {
+            dir: dir.to_owned(),
+            agent: agent.parse()?,
+            profile: selection.profile.clone(),
+            settings_files: global.into_iter().chain(own).map(|settings| settings.path).collect(),
+            bundle,
+            variables,
+            selection,
+            reads,
+        })
+    }
+
+    /// What the user's own settings and this run's flags say without the project's settings.
+    pub fn personal(&self, home: &Home) -> Result<(Config, Materials)> {
+        let config = settings::resolve_personal(Settings::global(home)?.as_deref(), &self.selection)?;
+        complete(config, home, &self.dir, &self.variables).map(|(config, materials, _)| (config, materials))
+    }
+
+    /// The bundle that every clean checkout agrees on. It reads no home folder and no variable.
+    pub fn load_own(dir: &Path, profile: Option<&Name>) -> Result<Own> {
+        let own = Settings::of_project(dir)?;
+        if let (Some(file), Some(profile)) = (&own, profile)
+            && let Some(parent) = settings::foreign_parent(file, profile)?
+        {
+            let reason = Diagnostic::warning(format!("the project does not define the profile `{parent}`"));
+            return Ok(Own::NeedsPersonal(reason.at(&parent.origin)));
+        }
+        let selection = Selection { profile: profile.cloned(), ..Selection::default() };
+        let mut config = settings::resolve(None, own.as_deref(), &selection)?;
+        if let Some(reason) = config.personal_need() {
+            return Ok(Own::NeedsPersonal(reason));
+        }
+        let expansion = Expansion { home: Path::new("/nonexistent"), project: dir, variables: &BTreeMap::new() };
+        let (materials, reads) = fetch::materials(&mut config, &expansion, LineEnds::Convert)?;
+        if let Some(read) = reads.iter().find(|read| !read.real.starts_with(dir)) {
+            let reason = Diagnostic::warning(format!("{} is a link that leaves the project", read.named.display()));
+            return Ok(Own::NeedsPersonal(reason.at(&read.origin)));
+        }
+        Ok(Own::Bundle(Box::new(hole_compiler::compile(config, materials)?)))
+    }
+
+    /// The profiles that the project's own settings define.
+    pub fn own_profiles(dir: &Path) -> Result<Vec<Name>> {
+        Ok(Settings::of_project(dir)?.as_deref().map(settings::profile_names).transpose()?.unwrap_or_default())
     }
 }
 
-pub struct Project {
-    pub dir: PathBuf,
-    pub agent: Name,
-    pub profile: Option<Name>,
-    pub bundle: Bundle,
-    pub variables: Strings,
-    pub settings_files: Vec<PathBuf>,
+/// The host's variables, less those that are not UTF-8.
+pub fn host_variables() -> BTreeMap<String, String> {
+    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+}
+
+/// Fetches everything that `config` names.
+fn complete(
+    mut config: Config,
+    home: &Home,
+    dir: &Path,
+    variables: &BTreeMap<String, String>,
+) -> Result<(Config, Materials, Vec<Read>)> {
+    let expansion = Expansion { home: &host::home_folder()?, project: dir, variables };
+    let (mut materials, reads) = fetch::materials(&mut config, &expansion, LineEnds::Keep)?;
+    let enabled = config.container.enabled_agents.as_ref();
+    let is_enabled = |name: &Name| enabled.is_none_or(|names| names.iter().any(|enabled| enabled.value == *name));
+    materials.agents = recipes::read(home, Kind::Agent, is_enabled, &mut config.warnings)?;
+    // All of them, since an agent or a stack may require another.
+    materials.stacks = recipes::read(home, Kind::Stack, |_| true, &mut config.warnings)?;
+    Ok((config, materials, reads))
 }

@@ -90,9 +90,8 @@ fn merge(documents: &[Document], first_is_global: bool, selection: &Selection) -
     allow_list::unfold_presets(&mut config);
     config.settle();
     config.run = selection.overrides.run.clone();
-    if config.container.enabled_agents.is_none() {
-        config.run.added_agent = selection.agent.clone().filter(is_optional_agent);
-    }
+    let added = selection.agent.clone().filter(is_optional_agent).or(config.run.added_agent.take());
+    config.run.added_agent = added.filter(|_| config.container.enabled_agents.is_none());
     config
 }
 

@@ -1,0 +1,245 @@
+//! The target and the flags that change the sandbox, shared by every command that compiles one.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use hole_compiler::diagnostic::Scope;
+use hole_compiler::recipe::{self, Kind};
+use hole_compiler::settings::{self, Library, Overrides, Run, Selection, SettingsFile, Ssh, Workspace};
+use hole_compiler::value::{
+    Branch, CpuLimit, Expansion, ImageRef, MemorySize, Name, PathSpec, PortMapping, VariableName,
+};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::remembered::Remembered;
+use super::{host_variables, locate, read_file, recipes};
+use crate::store::Home;
+use crate::{host, ui};
+
+const SANDBOX: &str = "Sandbox";
+const WORKSPACE: &str = "Workspace";
+
+/// Only what `remembered` gives is serialized: the flags themselves may hold secrets.
+#[derive(clap::Args, Clone, Default, Serialize, Deserialize)]
+#[command(about = None, long_about = None)]
+#[serde(from = "Option<Remembered>", into = "Option<Remembered>")]
+pub struct SandboxArgs {
+    /// The agent to start, by default the first enabled one. A lone word that is no agent is the PATH
+    #[arg(value_name = "AGENT[:PROFILE]")]
+    pub target: Option<String>,
+    /// The project's folder, by default the current one
+    #[arg(value_hint = clap::ValueHint::DirPath)]
+    pub path: Option<PathBuf>,
+    /// Apply a profile of the settings
+    #[arg(long, value_name = "NAME", help_heading = SANDBOX)]
+    pub profile: Option<Name>,
+    /// Switch the network filter off
+    #[arg(short, long, conflicts_with = "offline", help_heading = SANDBOX)]
+    pub unrestricted_network: bool,
+    /// Reach nothing but hostGatewayDomains
+    #[arg(long, help_heading = SANDBOX)]
+    pub offline: bool,
+    /// Allow the hosts in this file, one per line (repeatable)
+    #[arg(long, value_name = "FILE", help_heading = SANDBOX)]
+    pub domains_file: Vec<PathBuf>,
+    /// Publish a port on 127.0.0.1 (repeatable)
+    #[arg(long, value_name = "[HOST:]PORT[/udp]", help_heading = SANDBOX)]
+    pub publish: Vec<PortMapping>,
+    /// Give the agent a private Docker daemon
+    #[arg(long, help_heading = SANDBOX)]
+    pub with_docker: bool,
+    /// Mount a folder, at its own path and read-only unless told otherwise (repeatable)
+    #[arg(long, value_name = "PATH[:MOUNT][:rw]", help_heading = SANDBOX)]
+    pub library: Vec<String>,
+    /// Run a prebuilt image
+    #[arg(long, value_name = "REF", help_heading = SANDBOX)]
+    pub image: Option<ImageRef>,
+    /// Limit the agent to this many processors
+    #[arg(long, value_name = "COUNT", help_heading = SANDBOX)]
+    pub cpu: Option<CpuLimit>,
+    /// Limit the agent's memory, for example to 8g
+    #[arg(long, value_name = "SIZE", help_heading = SANDBOX)]
+    pub memory: Option<MemorySize>,
+    /// Set a variable in the sandbox; without a value, to the host's (repeatable)
+    #[arg(long, value_name = "NAME[=VALUE]", help_heading = SANDBOX)]
+    pub env: Vec<String>,
+    /// Set the variables in a file of NAME=VALUE lines (repeatable)
+    #[arg(long, value_name = "FILE", help_heading = SANDBOX)]
+    pub env_file: Vec<PathBuf>,
+    /// Keep the agent's state in the project instead of ~/.hole
+    #[arg(long, help_heading = SANDBOX)]
+    pub local: bool,
+    /// Give the agent its own clone, of the project or of URL, and mount no host folder writable
+    #[arg(long, value_name = "URL", help_heading = WORKSPACE)]
+    pub clone: Option<Option<String>>,
+    /// The branch to work on in the clone
+    #[arg(long, value_name = "NAME", conflicts_with = "scratch", help_heading = WORKSPACE)]
+    pub branch: Option<Branch>,
+    /// Give the agent an empty workspace
+    #[arg(long, conflicts_with = "clone", help_heading = WORKSPACE)]
+    pub scratch: bool,
+    /// Let the sandbox use this SSH key without seeing it
+    #[arg(long, value_name = "FILE", help_heading = WORKSPACE)]
+    pub ssh_key: Option<PathBuf>,
+    /// Make an SSH key for this one repository, and register it through gh
+    #[arg(long, conflicts_with = "ssh_key", help_heading = WORKSPACE)]
+    pub deploy_key: bool,
+    #[arg(skip)]
+    pub earlier: Option<Remembered>,
+}
+
+impl From<Option<Remembered>> for SandboxArgs {
+    fn from(earlier: Option<Remembered>) -> Self {
+        Self { earlier, ..Self::default() }
+    }
+}
+
+impl From<SandboxArgs> for Option<Remembered> {
+    fn from(args: SandboxArgs) -> Self {
+        args.earlier
+    }
+}
+
+/// The words of the command line that are no flags, sorted out.
+struct Target<'a> {
+    agent: Option<&'a str>,
+    path: Option<&'a Path>,
+    url: Option<&'a str>,
+}
+
+impl SandboxArgs {
+    /// The project's folder, what was chosen, and the host's variables with those of the flags.
+    pub fn select(&self, home: &Home) -> Result<(PathBuf, Selection, BTreeMap<String, String>)> {
+        let target = self.target(&recipes::names(home, Kind::Agent)?)?;
+        let earlier = self.earlier.clone().unwrap_or_else(|| Remembered { dir: ".".into(), ..Remembered::default() });
+        let dir = locate(target.path.unwrap_or(&earlier.dir))?;
+        let (agent, profile) = match target.agent.map(|word| word.split_once(':').ok_or(word)) {
+            Some(Ok((agent, profile))) => (Some(agent.parse()?), Some(profile.parse::<Name>()?)),
+            Some(Err(agent)) => (Some(agent.parse()?), None),
+            None => (None, None),
+        };
+        if let Some((named, flagged)) = profile.as_ref().zip(self.profile.as_ref()).filter(|(a, b)| a != b) {
+            let fix = "choose one, or define a profile that `extends` both";
+            return Err(ui::hint(format_args!("two profiles are selected, `{named}` and `{flagged}`"), fix));
+        }
+        let mut variables = host_variables();
+        let environment = self.environment(&mut variables)?;
+        let expansion = Expansion { home: &host::home_folder()?, project: &dir, variables: &variables };
+        let overrides = Overrides { environment, ..self.overrides(target.url, &expansion)? };
+        let selection = Selection { profile: profile.or(self.profile.clone()), agent, overrides };
+        Ok((dir, selection.over(earlier.selection), variables))
+    }
+
+    fn target(&self, own_agents: &[Name]) -> Result<Target<'_>> {
+        let names_agent =
+            |word: &&str| recipe::is_agent(word.split(':').next().unwrap_or(word), own_agents.iter().map(Name::as_str));
+        let (mut first, mut path) = (self.target.as_deref(), self.path.as_deref());
+        // In `--clone claude .` and `claude --clone .`, the word after the flag is not its value.
+        let mut url = self.clone.as_ref().and_then(Option::as_deref);
+        if let Some(agent) = url.take_if(|word| path.is_none() && names_agent(word)) {
+            (first, path) = (Some(agent), first.map(Path::new));
+        } else if let Some(folder) = url.take_if(|word| path.is_none() && Path::new(word).is_dir()) {
+            path = Some(Path::new(folder));
+        }
+        match (first, path) {
+            (Some(word), None) if !names_agent(&word) && (word.contains('/') || Path::new(word).exists()) => {
+                Ok(Target { agent: None, path: Some(Path::new(word)), url })
+            }
+            (Some(word), _) if !names_agent(&word) => {
+                let own = own_agents.iter().map(Name::as_str);
+                let agents = Kind::Agent.built_in().into_iter().chain([recipe::SHELL]).chain(own).join(", ");
+                let cause = if path.is_some() { "is not an agent" } else { "is neither an agent nor a folder" };
+                Err(ui::hint(format_args!("`{word}` {cause}"), format_args!("the agents are {agents}")))
+            }
+            (agent, path) => Ok(Target { agent, path, url }),
+        }
+    }
+
+    fn overrides(&self, url: Option<&str>, expansion: &Expansion) -> Result<Overrides> {
+        let workspace = if self.clone.is_some() || self.branch.is_some() {
+            Workspace::Clone { url: url.map(str::parse).transpose().context("--clone")?, branch: self.branch.clone() }
+        } else if self.scratch {
+            Workspace::Scratch
+        } else {
+            Workspace::Mounted
+        };
+        let key = self.ssh_key.as_ref().map(|file| symbolic(file, expansion)).transpose()?;
+        let ssh = key.map(Ssh::Key).or(self.deploy_key.then_some(Ssh::DeployKey));
+        Ok(Overrides {
+            run: Run {
+                unrestricted: self.unrestricted_network,
+                local_state: self.local,
+                workspace,
+                ssh,
+                added_agent: None,
+            },
+            docker: self.with_docker,
+            offline: self.offline,
+            libraries: self.library.iter().map(|text| library(text, expansion)).try_collect()?,
+            allow_files: self.domains_file.iter().map(|file| symbolic(file, expansion)).try_collect()?,
+            ports: self.publish.clone(),
+            image: self.image.clone(),
+            cpu_limit: self.cpu,
+            memory_limit: self.memory,
+            ..Overrides::default()
+        })
+    }
+
+    /// The names that the flags set. Their values go into `variables`, where `--env` wins over a file.
+    fn environment(&self, variables: &mut BTreeMap<String, String>) -> Result<Vec<VariableName>> {
+        let mut given = Vec::new();
+        for path in &self.env_files() {
+            let bytes = read_file(path).with_context(|| format!("cannot read --env-file {}", path.display()))?;
+            given.extend(settings::parse_env_file(&SettingsFile::new(Scope::Flag, &path.to_string_lossy(), &bytes)?)?);
+        }
+        given.extend(self.forgotten().into_iter().map(|name| (name, Some(String::new()))));
+        for text in &self.env {
+            let (name, value) = text.split_once('=').map_or((&**text, None), |(name, value)| (name, Some(value)));
+            given.push((name.parse().context("--env")?, value.map(str::to_owned)));
+        }
+        let mut names = Vec::new();
+        for (name, value) in given {
+            match value {
+                _ if name.as_str() == "HOME" => bail!("HOME cannot be set: the sandbox's home has the path of yours"),
+                Some(value) => drop(variables.insert(name.to_string(), value)),
+                None if variables.contains_key(name.as_str()) => {}
+                None => return Err(ui::hint(unset(&name, &self.env), "set it on the host, or write NAME=VALUE")),
+            }
+            names.push(name);
+        }
+        Ok(names)
+    }
+}
+
+/// A lone word in a file may be part of a secret, so only a word of the command line is repeated.
+fn unset(name: &VariableName, typed: &[String]) -> String {
+    match typed.iter().any(|word| word == name.as_str()) {
+        true => format!("--env {name} has no value, and the host has no such variable"),
+        false => "a line of --env-file has no value, and the host has no variable of that name".to_owned(),
+    }
+}
+
+/// A path of the command line, which starts at the current folder. Shells leave the `~` in `--flag=~/x`.
+fn symbolic(path: &Path, expansion: &Expansion) -> Result<PathSpec> {
+    let path = path.strip_prefix("~").map_or(path.to_owned(), |rest| expansion.home.join(rest));
+    Ok(PathSpec::symbolic(&std::path::absolute(path)?, expansion)?)
+}
+
+fn library(text: &str, expansion: &Expansion) -> Result<(PathSpec, Library)> {
+    let readwrite = text.ends_with(":rw");
+    let paths = text.strip_suffix(":rw").or(text.strip_suffix(":ro")).unwrap_or(text);
+    // A folder's own name may hold a colon.
+    let (folder, mount) = match paths.rsplit_once(':') {
+        Some((folder, mount)) if !Path::new(paths).exists() => (folder, Some(mount)),
+        _ => (paths, None),
+    };
+    if folder.is_empty() || mount.is_some_and(|mount| !mount.starts_with(['/', '~', '.', '$'])) {
+        let fix = "write PATH, PATH:rw, PATH:/MOUNT or PATH:/MOUNT:rw";
+        return Err(ui::hint(format_args!("--library `{text}` cannot be read"), fix));
+    }
+    let folder = symbolic(Path::new(folder), expansion)?;
+    let path = mount.map_or(Ok(folder.clone()), str::parse)?;
+    Ok((folder, Library { path, readwrite }))
+}

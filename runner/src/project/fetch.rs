@@ -1,0 +1,86 @@
+//! Reads the scripts, certificates and allow files that the settings need.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hole_compiler::diagnostic::Diagnostic;
+use hole_compiler::materials::{Fetched, Gathering, Materials, Need, Purpose};
+use hole_compiler::settings::Config;
+use hole_compiler::value::{Expansion, PathSpec};
+
+use super::read::read_real;
+use super::{Read, glob};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum LineEnds {
+    Keep,
+    /// Git may check scripts out with CRLF, and a committed bundle must not depend on that.
+    Convert,
+}
+
+pub(super) fn materials(
+    config: &mut Config,
+    expansion: &Expansion,
+    line_ends: LineEnds,
+) -> Result<(Materials, Vec<Read>)> {
+    let mut gathering = Gathering::default();
+    let mut reads = Vec::new();
+    for need in config.needs() {
+        if gathering.is_full() {
+            break;
+        }
+        let files = match files(&need, expansion) {
+            Ok(files) => files,
+            Err(error) => {
+                // A search that failed may have been long, so no other is begun.
+                gathering.unreadable(&need, &need.path, &error.to_string());
+                break;
+            }
+        };
+        if files.is_empty() {
+            gathering.missing(&need);
+        }
+        for (name, named) in files {
+            match read_real(&named) {
+                _ if gathering.is_full() => break,
+                Ok((real, mut bytes)) => {
+                    if line_ends == LineEnds::Convert && matches!(need.purpose, Purpose::Hook(_)) && to_lf(&mut bytes) {
+                        let warning = Diagnostic::warning(format!("`{name}` has Windows (CRLF) line endings"));
+                        config.warnings.push(warning.at(&need.path.origin).hint("save it with LF, or it will not run"));
+                    }
+                    let [named_in_project, really_in_project] =
+                        [&named, &real].map(|it| it.starts_with(expansion.project));
+                    let file = Fetched { name, bytes, named_in_project, really_in_project };
+                    reads.push(Read { named, real, origin: need.origin_of(&file) });
+                    gathering.found(&need, file);
+                }
+                Err(error) => gathering.unreadable(&need, &name, &error.to_string()),
+            }
+        }
+    }
+    Ok((gathering.finish(config)?, reads))
+}
+
+/// Each file's symbolic and absolute path. A name that exists as it is written is no glob.
+fn files(need: &Need, expansion: &Expansion) -> Result<Vec<(PathSpec, PathBuf)>> {
+    let path = need.path.expand(expansion);
+    if !matches!(path.try_exists(), Ok(false)) {
+        return Ok(vec![(need.path.value.clone(), path)]);
+    }
+    if !matches!(need.purpose, Purpose::Hook(_)) {
+        return Ok(Vec::new());
+    }
+    let matches = glob::matches(&need.path.expand_as_glob(expansion))?;
+    matches.into_iter().map(|path| Ok((PathSpec::symbolic(&path, expansion)?, path))).collect()
+}
+
+/// Whether anything changed. Only a script whose first line ends in CRLF is converted.
+fn to_lf(bytes: &mut Vec<u8>) -> bool {
+    let lines = || bytes.split_inclusive(|byte| *byte == b'\n');
+    if !lines().next().is_some_and(|line| line.ends_with(b"\r\n")) {
+        return false;
+    }
+    *bytes =
+        lines().flat_map(|line| line.strip_suffix(b"\r\n").map_or(line.to_vec(), |it| [it, b"\n"].concat())).collect();
+    true
+}

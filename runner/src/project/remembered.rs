@@ -1,0 +1,56 @@
+//! What a kept sandbox remembers of the command line that made it.
+
+use std::path::PathBuf;
+
+use hole_compiler::settings::Selection;
+use hole_compiler::value::VariableName;
+use serde::{Deserialize, Serialize};
+
+use super::{Project, SandboxArgs};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Remembered {
+    pub(super) dir: PathBuf,
+    pub(super) selection: Selection,
+    /// Read again at each start.
+    pub(super) env_files: Vec<PathBuf>,
+    /// Given as `--env NAME=VALUE`. The value is gone, and the host's variable of that name must not take its place.
+    pub(super) forgotten: Vec<VariableName>,
+}
+
+impl SandboxArgs {
+    /// What a kept sandbox stores: the target spelled out, no path that needs the current folder, and no value of a
+    /// variable.
+    pub fn remembered(&self, project: &Project) -> Self {
+        let mut selection = Selection { agent: Some(project.agent.clone()), ..project.selection.clone() };
+        selection.overrides.run.added_agent = project.bundle.sandbox().config.run.added_agent.clone();
+        let mut forgotten = self.forgotten();
+        let typed = self.env.iter().map(|text| text.split('=').next().unwrap_or(text));
+        forgotten.extend(self.env.iter().filter_map(|text| text.split_once('=')?.0.parse().ok()));
+        // Names from a file come back with the file, so that removing a line removes the variable.
+        let earlier = self.earlier.iter().flat_map(|earlier| &earlier.selection.overrides.environment);
+        let kept: Vec<_> = earlier.map(VariableName::as_str).chain(typed).collect();
+        selection.overrides.environment.retain(|name| kept.contains(&name.as_str()));
+        let earlier = Remembered { dir: project.dir.clone(), selection, env_files: self.env_files(), forgotten };
+        Self { earlier: Some(earlier), ..Self::default() }
+    }
+
+    /// These flags laid over the remembered ones of a kept sandbox.
+    pub fn over(self, earlier: &Self) -> Self {
+        Self { earlier: earlier.earlier.clone(), ..self }
+    }
+
+    pub(super) fn env_files(&self) -> Vec<PathBuf> {
+        let given: Vec<_> =
+            self.env_file.iter().map(|path| std::path::absolute(path).unwrap_or(path.clone())).collect();
+        let earlier = self.earlier.iter().flat_map(|earlier| &earlier.env_files).filter(|path| !given.contains(path));
+        earlier.chain(&given).cloned().collect()
+    }
+
+    /// The variables whose value was given at an earlier start, and not at this one.
+    pub(super) fn forgotten(&self) -> Vec<VariableName> {
+        let is_given = |name: &VariableName| self.env.iter().any(|text| text.split('=').next() == Some(name.as_str()));
+        self.earlier.iter().flat_map(|earlier| &earlier.forgotten).filter(|name| !is_given(name)).cloned().collect()
+    }
+}
