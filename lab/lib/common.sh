@@ -112,9 +112,11 @@ apt_install() {
   locked apt apt_update_and_install "${missing[@]}"
 }
 
+# Other sources may be broken on this machine; if Debian's are, the next step says so.
+apt_update() { apt-get update -qq >/dev/null 2>&1 || true; }
+
 apt_update_and_install() {
-  # Other sources may be broken on this machine; if Debian's are, the install says so.
-  apt-get update -qq >/dev/null 2>&1 || true
+  apt_update
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
     -o DPkg::Lock::Timeout=300 "$@" >/dev/null
 }

@@ -42,7 +42,7 @@ start_dockerd() {
       mkdir -p "/run/$folder" "$0/$folder"
       mount --bind "$0/$folder" "/run/$folder"
     done
-    exec dockerd "$@"' "$run" \
+    SSL_CERT_FILE=$LAB_DIR/cache/ca/roots.pem exec dockerd "$@"' "$run" \
     --config-file "$run/daemon.json" --host "$DOCKER_HOST" --group "$lab_user" --pidfile "$run/pid" \
     --data-root "$LAB_DIR/storage/$LAB_ENGINE" --exec-root "$run/exec" --shutdown-timeout 2
   wait_until docker version

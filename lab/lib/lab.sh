@@ -49,6 +49,7 @@ ensure_up() {
   [[ ${LAB_COMPOSE:-debian} =~ ^(debian|current)$ ]] || fail "LAB_COMPOSE is debian or current, not $LAB_COMPOSE"
   is_up || LAB_COMPOSE=debian locked lab start_lab
   [[ ${LAB_COMPOSE:-} != current ]] || once compose fetch_current_compose
+  once servers fetch_servers
   use_engine docker
   make_stand_ins
   [[ $engine != docker ]] || return 0

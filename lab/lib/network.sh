@@ -9,7 +9,7 @@ start_world() {
   mkdir -p "$live"/{pids,logs,zone,leases,relays}
   echo "nameserver $resolver" >"$live/resolv.conf"
   ip netns add "$world"
-  ip netns exec "$world" sysctl -qw net.ipv4.ip_forward=0
+  ip netns exec "$world" sysctl -qw net.ipv4.ip_forward=0 net.ipv4.ip_unprivileged_port_start=0
   ip -n "$world" link set lo up
   # A fixed address, because a bridge otherwise changes its own when a host joins.
   ip -n "$world" link add internet address 02:00:00:00:00:01 up type bridge

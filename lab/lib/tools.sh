@@ -2,7 +2,7 @@
 # What the lab downloads and makes once.
 
 prepare_machine() {
-  apt_install ca-certificates curl debian-archive-keyring git iproute2 iptables mmdebstrap openssh-client \
+  apt_install ca-certificates curl debian-archive-keyring git iproute2 iptables mmdebstrap \
     openssl procps python3 runc socat uidmap
   id "$lab_user" >/dev/null 2>&1 ||
     useradd --no-create-home --home-dir "$LAB_DIR/home" --shell /bin/bash --user-group "$lab_user"
@@ -45,6 +45,17 @@ fetch_docker() {
   ln -sf "$usr/bin/tini-static" "$cache/bin/docker/docker-init"
   ln -sf "$usr"/libexec/docker/cli-plugins/* "$cache/plugins/debian/"
 }
+
+# Unpacked, not installed, so that the machine gains no service.
+fetch_servers() (
+  apt_install openssh-client tmux
+  rm -rf "$cache/servers"
+  mkdir -p "$cache/servers"
+  cd "$cache/servers"
+  locked apt apt_update
+  apt-get download -qq -o APT::Sandbox::User=root docker-registry openssh-server
+  for package in *.deb; do dpkg-deb --extract "$package" .; done
+)
 
 fetch_current_compose() {
   say "fetching the current Compose"

@@ -116,7 +116,7 @@ def main(address: str, log: str, certificate: str, *ports: str) -> None:
     with open(log, "a", buffering=1) as file:
         for port in ports:
             Port(address, int(port), file, tls)
-        print("ready", flush=True)
+        print("<ready>", flush=True)
         threading.Event().wait()
 
 

@@ -1,0 +1,21 @@
+//! What the `cli` and `lab` tests share. docs/lab.md shows how the parts fit.
+
+mod engine;
+mod lab;
+mod process;
+mod sandbox;
+mod service;
+mod terminal;
+mod user;
+mod wait;
+mod world;
+
+pub use engine::Engine;
+pub use lab::{Lease, is_podman, repository};
+pub use process::{Background, Output, Run};
+pub use sandbox::Sandbox;
+pub use service::Service;
+pub use terminal::Terminal;
+pub use user::User;
+pub use wait::{eventually, eventually_equals};
+pub use world::{Arrival, Authority, Server, Site, World};
