@@ -70,6 +70,11 @@ impl Recipes {
         self.agents.iter().find(|agent| agent.name.as_str() == name)
     }
 
+    /// The stacks, and then the agents.
+    pub fn all(&self) -> impl Iterator<Item = &Recipe> {
+        self.stacks.iter().chain(self.agents.iter().map(|agent| &agent.recipe))
+    }
+
     /// The agent that starts when none is named.
     pub fn default_agent(&self) -> &str {
         self.agents.first().map_or(SHELL, |agent| agent.name.as_str())

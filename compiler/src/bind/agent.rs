@@ -1,9 +1,67 @@
-use super::{Binding, Launch};
+//! The command that starts, and what this machine adds to the agents: their state and their variables.
+
+mod image;
+pub mod state;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+
+use super::{Binding, Hook, Launch};
 use crate::diagnostic::Diagnostics;
+use crate::recipe::{Agent, Recipe, file};
 
 #[derive(Clone, Default)]
-pub struct Facts {}
+pub struct Facts {
+    /// Those of `state::shared_files` that exist.
+    pub shared: BTreeSet<PathBuf>,
+}
 
-pub(crate) fn bind(_binding: &Binding, _facts: &Facts, _launch: &mut Launch) -> Result<(), Diagnostics> {
+pub(crate) fn bind(binding: &Binding, facts: &Facts, launch: &mut Launch) -> Result<(), Diagnostics> {
+    let sandbox = binding.sandbox();
+    launch.command = match sandbox.recipes.startable(binding.agent.as_str())? {
+        _ if binding.debug => vec!["bash".to_owned()],
+        Some(agent) => agent_command(binding, agent),
+        None => shell_command(binding),
+    };
+
+    // A prebuilt image that hole did not make lacks them.
+    for (name, value) in sandbox.recipes.agents.iter().flat_map(|agent| &agent.recipe.definition.variables) {
+        launch.default_variable(name.as_str(), in_home(binding, value));
+    }
+    let prestart = sandbox.recipes.all().filter(|recipe| recipe.has(file::PRESTART));
+    let prestart = prestart.map(|recipe| Hook { name: recipe.to_string(), command: script(recipe, file::PRESTART) });
+    launch.prestart.splice(0..0, prestart);
+
+    state::bind(binding, facts, launch);
+    launch.banner.push(image::sharing(sandbox));
+    launch.notes.push(image::sharing(sandbox));
     Ok(())
+}
+
+fn agent_command(binding: &Binding, agent: &Agent) -> Vec<String> {
+    let start = if agent.recipe.has(file::START) { script(&agent.recipe, file::START) } else { Vec::new() };
+    [start, agent.command.clone(), arguments(binding)].concat()
+}
+
+fn shell_command(binding: &Binding) -> Vec<String> {
+    match binding.arguments {
+        [] => [vec!["bash".to_owned()], arguments(binding)].concat(),
+        command => command.to_vec(),
+    }
+}
+
+/// Those of the settings, expanded, and then those after `--`, as they were typed.
+fn arguments(binding: &Binding) -> Vec<String> {
+    let configured = binding.sandbox().config.agents.get(binding.agent).into_iter().flat_map(|it| &it.args);
+    configured.map(|word| word.expand(&binding.expansion())).chain(binding.arguments.iter().cloned()).collect()
+}
+
+fn script(recipe: &Recipe, file: &str) -> Vec<String> {
+    vec!["bash".to_owned(), format!("/opt/hole/{}/{file}", recipe.folder())]
+}
+
+/// Resolves a recipe's leading `~/`.
+fn in_home(binding: &Binding, value: &str) -> String {
+    value.strip_prefix("~/").map_or(value.to_owned(), |rest| format!("{}/{rest}", binding.user.home.trim_end_matches('/')))
 }

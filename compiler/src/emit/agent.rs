@@ -1,4 +1,75 @@
-use super::Draft;
-use crate::sandbox::Sandbox;
+//! The agent's image, and the scripts of its agents and stacks that run in the container.
 
-pub(crate) fn emit(_sandbox: &Sandbox, _draft: &mut Draft) {}
+mod layers;
+
+use serde::Serialize;
+
+use super::Draft;
+use crate::recipe::{Recipe, file};
+use crate::sandbox::Sandbox;
+use crate::settings::HookKind;
+use layers::{Layer, Stage};
+
+const DEFAULT_BASE_IMAGE: &str = "ubuntu:24.04";
+
+/// These files of a recipe cannot affect its layer, so editing them rebuilds nothing.
+const NOT_FOR_THE_BUILD: [&str; 5] = [file::DEFINITION, file::COMMAND, file::ALLOW, file::START, file::PRESTART];
+
+#[derive(Serialize)]
+struct Dockerfile {
+    base: String,
+    certificates: bool,
+    stages: Vec<Stage>,
+    as_root: Vec<Layer>,
+    as_user: Vec<Layer>,
+}
+
+pub(crate) fn emit(sandbox: &Sandbox, draft: &mut Draft) {
+    for script in ["merge-folder", "prepare.d/30-agent-state.sh"] {
+        draft.copy_template(&format!("agent/runtime/{script}"), &format!("agent/runtime/{script}"));
+    }
+    for recipe in sandbox.recipes.all() {
+        for (name, bytes) in recipe.files.iter().filter(|(name, _)| NOT_FOR_THE_BUILD.contains(&name.as_str())) {
+            draft.add(format!("agent/runtime/{}/{name}", recipe.folder()), bytes.clone());
+        }
+    }
+    match &sandbox.config.container.image {
+        Some(_) => fit_prebuilt(draft),
+        None => build(sandbox, draft),
+    }
+}
+
+/// A prebuilt image gets its user when it starts.
+fn fit_prebuilt(draft: &mut Draft) {
+    draft.copy_template("agent/build/mirror-user", "agent/runtime/mirror-user");
+    draft.copy_template("agent/runtime/prepare.d/00-user.sh", "agent/runtime/prepare.d/00-user.sh");
+}
+
+fn build(sandbox: &Sandbox, draft: &mut Draft) {
+    draft.copy_templates("agent/build", "agent/build");
+    for recipe in sandbox.recipes.all() {
+        for (name, bytes) in build_files(recipe) {
+            draft.add(format!("agent/build/{}/{name}", recipe.folder()), bytes.clone());
+        }
+    }
+    let certificates = &sandbox.materials.certificates;
+    for (index, certificate) in certificates.iter().enumerate() {
+        draft.add(format!("agent/build/certificates/{index}.crt"), certificate.bytes.clone());
+    }
+    for (index, hook) in sandbox.materials.hooks(HookKind::Setup).iter().enumerate() {
+        draft.add(format!("agent/build/{}", layers::setup_hook_path(index, hook)), hook.bytes.clone());
+    }
+    let base = sandbox.config.container.base_image.as_ref().map_or(DEFAULT_BASE_IMAGE, |image| image.as_str());
+    let dockerfile = Dockerfile {
+        base: base.to_owned(),
+        certificates: !certificates.is_empty(),
+        stages: sandbox.recipes.all().flat_map(layers::stages).collect(),
+        as_root: layers::as_root(sandbox),
+        as_user: layers::as_user(sandbox),
+    };
+    draft.render("agent/Dockerfile.j2", "agent/Dockerfile", dockerfile);
+}
+
+fn build_files(recipe: &Recipe) -> impl Iterator<Item = (&String, &Vec<u8>)> {
+    recipe.files.iter().filter(|(name, _)| !NOT_FOR_THE_BUILD.contains(&name.as_str()))
+}

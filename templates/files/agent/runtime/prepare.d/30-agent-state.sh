@@ -9,7 +9,7 @@ owner=$HOLE_UID:$HOLE_GID
 
 if [[ ${1:-} != --as-user ]]; then
   while read -r kind path target; do
-    if [[ $path == /* ]]; then
+    if [[ $kind == shared && $path == /* ]]; then
       mkdir -p "${path%/*}"
       ln -sfn "$target" "$path"
     elif [[ $kind == mounted ]]; then
@@ -56,6 +56,6 @@ while read -r kind path target; do
       link "$place" "$target"
       ;;
     shared) link "$place" "$target" ;;
-    unshared) [[ ! -L $place || -e $place ]] || rm "$place" ;;
+    unshared) [[ ! -L $place || $(readlink "$place") != "$target" ]] || rm "$place" ;;
   esac
 done

@@ -1,0 +1,174 @@
+//! What the agents keep between runs, laid out so that one repository can plant nothing for another.
+//!
+//! ```text
+//! ~/.hole/logins/AGENT/          writable in every project; only the files named as `login` are ever read
+//! ~/.hole/state/PROJECT/AGENT/   writable in that project alone
+//! ~/.hole/shared/AGENT/          the user's own files for every project, read-only
+//! ```
+//!
+//! The host never looks below a folder that a sandbox can write. The links between these folders are
+//! made in the container, by `prepare.d/30-agent-state.sh`, from a list that is delivered to it.
+
+use std::path::{Path, PathBuf};
+
+use super::{Facts, in_home};
+
+use crate::bind::{Binding, Launch, project_name};
+use crate::bundle::sha256;
+use crate::compose::{AGENT, Mount, Volume};
+use crate::recipe::{Agent, HomePath};
+use crate::settings::{self, Workspace};
+
+/// Where logins and shared files are mounted in the container.
+const MOUNTED_AT: &str = "/var/lib/hole";
+const HOME_VOLUME: &str = "home";
+
+/// The host's copies of the files that make up an agent's login.
+pub fn login_files(hole_home: &Path, agent: &Agent) -> Vec<PathBuf> {
+    agent.recipe.definition.login.iter().map(|file| login_folder(hole_home, agent).join(file.file_name())).collect()
+}
+
+/// The files and folders that the user may supply to this agent in every project.
+pub fn shared_files(hole_home: &Path, agent: &Agent) -> Vec<PathBuf> {
+    agent.recipe.definition.shared.keys().map(|name| shared_folder(hole_home, agent).join(&**name)).collect()
+}
+
+fn login_folder(hole_home: &Path, agent: &Agent) -> PathBuf {
+    hole_home.join("logins").join(agent.name.as_str())
+}
+
+fn shared_folder(hole_home: &Path, agent: &Agent) -> PathBuf {
+    hole_home.join("shared").join(agent.name.as_str())
+}
+
+pub(super) fn bind(binding: &Binding, facts: &Facts, launch: &mut Launch) {
+    let mounts = launch.compose.services.get(AGENT).into_iter().flat_map(|service| &service.volumes);
+    let included = mounts.chain(&launch.workspace_mounts).map(|mount| PathBuf::from(&mount.target)).collect();
+    let mut state = State { binding, facts, launch, included, list: String::new() };
+    for agent in &binding.sandbox().recipes.agents {
+        if agent.persist_state {
+            state.folders(agent);
+            state.login(agent);
+        }
+        state.shared(agent);
+    }
+    state.home();
+    // Also when empty, to replace the list of an earlier start.
+    state.launch.deliver_to_agent("agent-state", state.list);
+}
+
+struct State<'a> {
+    binding: &'a Binding<'a>,
+    facts: &'a Facts,
+    launch: &'a mut Launch,
+    /// Where the user's own settings mount something. Those mounts win.
+    included: Vec<PathBuf>,
+    list: String,
+}
+
+impl State<'_> {
+    fn folders(&mut self, agent: &Agent) {
+        let run = &self.binding.sandbox().config.run;
+        // A clone may be of any repository, and must leave nothing for the sandboxes that mount the project.
+        if run.workspace != Workspace::Mounted {
+            return;
+        }
+        let project = project_name(&self.binding.identity.project);
+        let on_host = self.hole_home().join("state").join(project).join(agent.name.as_str());
+        for folder in self.not_included(&agent.recipe.definition.state) {
+            let (path, name) = (folder.relative(), folder.relative().trim_start_matches('.').replace('/', "-"));
+            if run.local_state {
+                self.list += &format!("local {path} {}/{name}\n", agent.name);
+                self.note(agent, format!("{folder} is kept in the project, under .hole/state"));
+            } else {
+                self.list += &format!("mounted {path}\n");
+                self.mount_writable(on_host.join(name), in_home(self.binding, folder));
+                self.note(agent, format!("{folder} is kept for this project in {}", self.shown(&on_host)));
+            }
+        }
+    }
+
+    fn login(&mut self, agent: &Agent) {
+        let definition = &agent.recipe.definition;
+        let files = self.not_included(&definition.login);
+        if files.is_empty() {
+            return;
+        }
+        let (on_host, mounted) = (login_folder(self.hole_home(), agent), format!("{MOUNTED_AT}/logins/{}", agent.name));
+        for file in files {
+            self.list += &format!("login {} {mounted}/{}\n", file.relative(), file.file_name());
+        }
+        if let Some(variable) = &definition.login_folder_variable {
+            self.launch.default_variable(variable.as_str(), &mounted);
+        }
+        self.note(agent, format!("the login is shared by your projects, in {}", self.shown(&on_host)));
+        self.mount_writable(on_host, mounted);
+    }
+
+    fn shared(&mut self, agent: &Agent) {
+        for (name, place) in &agent.recipe.definition.shared {
+            if self.is_included(place) {
+                continue;
+            }
+            let on_host = shared_folder(self.hole_home(), agent).join(&**name);
+            let path = place.strip_prefix("~/").unwrap_or(place);
+            let mounted = format!("{MOUNTED_AT}/shared/{}/{name}", agent.name);
+            if self.facts.shared.contains(&on_host) {
+                self.list += &format!("shared {path} {mounted}\n");
+                self.note(agent, format!("{} is supplied read-only as {place}", self.shown(&on_host)));
+                self.mount(Mount::bind(on_host.to_string_lossy(), mounted).read_only());
+            } else {
+                self.list += &format!("unshared {path} {mounted}\n");
+            }
+        }
+    }
+
+    /// `container.persistHome`: a volume with a name of its own, which `hole destroy PATH` removes.
+    fn home(&mut self) {
+        let (config, user) = (&self.binding.sandbox().config, self.binding.user);
+        if !settings::is_on(&config.container.persist_home) || self.is_included(&user.home) {
+            return;
+        }
+        // What runs in a home can act on whichever workspace comes next, so each kind of workspace has its own.
+        let workspace = match &config.run.workspace {
+            Workspace::Mounted => format!("mounted {}", config.run.local_state),
+            Workspace::Clone { url, .. } => format!("clone {}", url.as_ref().map_or("", |url| url.as_str())),
+            Workspace::Scratch => "scratch".to_owned(),
+        };
+        let key = sha256(format!("{}\0{}\0{}\0{workspace}", self.binding.hole_home, user.uid, user.home));
+        let name = format!("hole-{}-home-{}", project_name(&self.binding.identity.project), &key[..8]);
+        self.launch.notes.push(format!("the home folder is kept in the volume {name}; `hole destroy .` resets it"));
+        self.launch.compose.volumes.insert(HOME_VOLUME.to_owned(), Volume { name, ..Volume::default() });
+        self.mount(Mount::volume(HOME_VOLUME, &user.home));
+    }
+
+    fn not_included<'p>(&self, paths: &'p [HomePath]) -> Vec<&'p HomePath> {
+        paths.iter().filter(|path| !self.is_included(path)).collect()
+    }
+
+    fn is_included(&self, place: &str) -> bool {
+        let place = PathBuf::from(in_home(self.binding, place));
+        self.included.iter().any(|target| place.starts_with(target))
+    }
+
+    fn mount_writable(&mut self, folder: PathBuf, target: String) {
+        self.mount(Mount::bind(folder.to_string_lossy(), target));
+        self.launch.folders.push(folder);
+    }
+
+    fn mount(&mut self, mount: Mount) {
+        self.launch.compose.service(AGENT).volumes.push(mount);
+    }
+
+    fn note(&mut self, agent: &Agent, text: String) {
+        self.launch.notes.push(format!("{}: {text}", agent.name));
+    }
+
+    fn hole_home(&self) -> &Path {
+        Path::new(self.binding.hole_home)
+    }
+
+    fn shown(&self, path: &Path) -> String {
+        path.strip_prefix(&self.binding.user.home).map_or(path.to_owned(), |rest| Path::new("~").join(rest)).display().to_string()
+    }
+}

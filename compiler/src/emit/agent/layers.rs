@@ -1,0 +1,183 @@
+//! The Dockerfile's instructions for agents, stacks, dependencies and setup hooks, and their order.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::build_files;
+use crate::materials::Script;
+use crate::recipe::{Agent, Recipe, file};
+use crate::sandbox::Sandbox;
+use crate::settings::HookKind;
+use crate::value::Version;
+
+/// Where the files of `agent/build` go in the image.
+const IN_IMAGE: &str = "/usr/local/share/hole";
+
+#[derive(Serialize)]
+pub(super) struct Layer {
+    title: String,
+    instructions: Vec<String>,
+}
+
+/// An image of its own, in which a script makes what a recipe copies.
+#[derive(Serialize)]
+pub(super) struct Stage {
+    name: String,
+    image: String,
+    instructions: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+struct Install<'a> {
+    recipe: &'a Recipe,
+    version: Option<&'a Version>,
+}
+
+pub(super) fn stages(recipe: &Recipe) -> Vec<Stage> {
+    let scripted = recipe.definition.copy.iter().filter_map(|copied| Some((&copied.image, copied.after.as_ref()?)));
+    let install = Install { recipe, version: None };
+    let stage = |(index, (image, script)): (usize, (_, &_))| Stage {
+        name: stage_name(recipe, index),
+        image: format!("{image}"),
+        instructions: vec![
+            install.copy_folder(),
+            format!("RUN {} && {}", install.make_runnable(), install.run(script)),
+        ],
+    };
+    scripted.map(|(image, script)| (image, &**script)).unique().enumerate().map(stage).collect()
+}
+
+fn stage_name(recipe: &Recipe, index: usize) -> String {
+    format!("{}-{}-{index}", recipe.kind, recipe.name)
+}
+
+/// `dependencies` come after what is built in, which is slow to install and does not need them, and before the
+/// user's own recipes, which may.
+pub(super) fn as_root(sandbox: &Sandbox) -> Vec<Layer> {
+    let (own, built_in): (Vec<_>, Vec<_>) = installs(sandbox).into_iter().partition(|install| install.recipe.own);
+    let packages = sandbox.config.dependencies.iter().map(|package| package.as_str()).sorted().dedup();
+    let dependencies = Layer { title: "dependencies".to_owned(), instructions: Vec::from_iter(apt_install(packages)) };
+    let layers = built_in.iter().map(Install::as_root).chain([dependencies]).chain(own.iter().map(Install::as_root));
+    layers.filter(|layer| !layer.instructions.is_empty()).collect()
+}
+
+pub(super) fn as_user(sandbox: &Sandbox) -> Vec<Layer> {
+    let (installs, hooks) = (installs(sandbox), sandbox.materials.hooks(HookKind::Setup));
+    let mut layers: Vec<_> = installs.iter().map(Install::as_user).collect();
+    layers.extend(hooks.iter().enumerate().map(|(index, hook)| setup_hook(&setup_hook_path(index, hook))));
+
+    let states = installs.iter().flat_map(|install| &install.recipe.definition.state);
+    let states = states.map(|folder| folder.relative()).join(" ");
+    let may_have_written = !hooks.is_empty() || installs.iter().any(|install| install.recipe.has(file::INSTALL_USER));
+    if may_have_written && !states.is_empty() {
+        let instructions =
+            vec![format!("COPY build/keep-state {IN_IMAGE}/"), format!("RUN sh {IN_IMAGE}/keep-state {states}")];
+        layers.push(Layer { title: "What the scripts left in the agents' state folders".to_owned(), instructions });
+    }
+    layers.retain(|layer| !layer.instructions.is_empty());
+    layers
+}
+
+/// Built-in agents, each after the stacks that it requires; then the other stacks; then the user's own agents.
+/// So adding a stack reinstalls no agent.
+fn installs(sandbox: &Sandbox) -> Vec<Install<'_>> {
+    let agents = sandbox.recipes.agents.iter().sorted_by_key(|agent| &agent.name);
+    let (own, built_in): (Vec<&Agent>, Vec<&Agent>) = agents.partition(|agent| agent.recipe.own);
+    let stacks = || sandbox.recipes.stacks.iter().map(|recipe| Install { recipe, version: None });
+    let mut ordered = Vec::new();
+    for agent in built_in {
+        ordered.extend(stacks().filter(|stack| agent.recipe.definition.requires.contains(&stack.recipe.name)));
+        ordered.push(Install::of(agent));
+    }
+    ordered.extend(stacks().chain(own.into_iter().map(Install::of)));
+    ordered.into_iter().unique_by(|install| install.recipe.folder()).collect()
+}
+
+impl<'a> Install<'a> {
+    fn of(agent: &'a Agent) -> Self {
+        Self { recipe: &agent.recipe, version: agent.version.as_ref() }
+    }
+
+    fn as_root(&self) -> Layer {
+        let definition = &self.recipe.definition;
+        let scripted = definition.copy.iter().filter_map(|copied| Some((&copied.image, copied.after.as_deref()?)));
+        let scripted: Vec<_> = scripted.unique().collect();
+        let mut instructions = Vec::new();
+        for copied in &definition.copy {
+            let stage = scripted
+                .iter()
+                .position(|&(image, script)| *image == copied.image && copied.after.as_deref() == Some(script));
+            let source = stage.map_or_else(|| copied.image.to_string(), |index| stage_name(self.recipe, index));
+            instructions.push(format!("COPY --from={source} {} {}", copied.from, copied.to));
+        }
+        instructions.extend(apt_install(definition.packages.iter().map(|package| package.as_str())));
+        instructions.extend(self.environment(|value| !in_home(value)));
+        if build_files(self.recipe).next().is_some() {
+            let script = self.recipe.has(file::INSTALL_ROOT).then(|| self.run(file::INSTALL_ROOT));
+            let commands = [self.make_runnable()].into_iter().chain(script).join(" \\\n && ");
+            instructions.extend([self.copy_folder(), format!("RUN {commands}")]);
+        }
+        Layer { title: self.recipe.to_string(), instructions }
+    }
+
+    fn as_user(&self) -> Layer {
+        let script = self.recipe.has(file::INSTALL_USER).then(|| format!("RUN {}", self.run(file::INSTALL_USER)));
+        let instructions = self.environment(in_home).into_iter().chain(script).collect();
+        Layer { title: self.recipe.to_string(), instructions }
+    }
+
+    /// Sets the variables and the entries of PATH whose values are `wanted`.
+    fn environment(&self, wanted: fn(&str) -> bool) -> Option<String> {
+        let definition = &self.recipe.definition;
+        let variables = definition.variables.iter().filter(|(_, value)| wanted(value));
+        let mut pairs: Vec<_> = variables.map(|(name, value)| format!("{name}=\"{}\"", quoted(value))).collect();
+        let [front, back] = [&definition.path, &definition.fallback_path]
+            .map(|entries| entries.iter().filter(|entry| wanted(entry)).map(|entry| quoted(entry)).collect_vec());
+        if !(front.is_empty() && back.is_empty()) {
+            pairs.push(format!("PATH=\"{}\"", [front, vec!["$PATH".to_owned()], back].concat().join(":")));
+        }
+        (!pairs.is_empty()).then(|| format!("ENV {}", pairs.join(" \\\n    ")))
+    }
+
+    fn copy_folder(&self) -> String {
+        format!("COPY build/{0}/ {IN_IMAGE}/{0}/", self.recipe.folder())
+    }
+
+    /// A bundle records no file modes.
+    fn make_runnable(&self) -> String {
+        format!("chmod -R 755 {IN_IMAGE}/{}", self.recipe.folder())
+    }
+
+    fn run(&self, script: &str) -> String {
+        let version = self.version.filter(|version| version.as_str() != "latest");
+        let version = version.map(|version| format!("HOLE_AGENT_VERSION={version} ")).unwrap_or_default();
+        format!("{version}run-script {IN_IMAGE}/{}/{script}", self.recipe.folder())
+    }
+}
+
+fn in_home(value: &str) -> bool {
+    value.starts_with("~/")
+}
+
+/// The text between the double quotes of an `ENV` value.
+fn quoted(value: &str) -> String {
+    let escaped = value.replace('\\', r"\\").replace('"', r#"\""#).replace('$', r"\$");
+    if in_home(value) { escaped.replacen('~', "$HOME", 1) } else { escaped }
+}
+
+fn apt_install<'a>(mut packages: impl Iterator<Item = &'a str>) -> Option<String> {
+    let packages = packages.join("' '");
+    (!packages.is_empty()).then(|| format!("RUN apt-install '{packages}'"))
+}
+
+/// The hook's path below `agent/build`.
+pub(super) fn setup_hook_path(index: usize, hook: &Script) -> String {
+    let name = hook.name.file_name().replace(|c: char| !c.is_ascii_alphanumeric() && !".-_".contains(c), "_");
+    format!("setup/{index:02}-{name}")
+}
+
+fn setup_hook(path: &str) -> Layer {
+    let copy = format!("COPY build/{path} {IN_IMAGE}/{path}");
+    let run = format!("RUN sudo chmod 755 {IN_IMAGE}/{path} && run-script {IN_IMAGE}/{path} \"$HOME\"");
+    Layer { title: "hooks.setup".to_owned(), instructions: vec![copy, run] }
+}
