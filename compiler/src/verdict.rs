@@ -1,1 +1,166 @@
+//! The gateway's record of what it allowed and refused: JSON Lines, written by `gateway/record.awk`.
 
+mod summary;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::net::Ipv4Addr;
+
+use serde::{Deserialize, Serialize};
+
+pub use summary::{Refusal, refusals};
+
+use crate::diagnostic::escape;
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub format: u32,
+    /// In UTC, as RFC 3339, so that the text sorts by time.
+    pub time: String,
+    pub verdict: Outcome,
+    /// `dns` for a look-up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<Ipv4Addr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entry: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bundle: Option<String>,
+    /// What ended, if the outcome is `Stopped`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub daemon: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Allowed,
+    Denied,
+    /// The sandbox has lost its network.
+    #[default]
+    Stopped,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reason {
+    Unlisted,
+    Private,
+    Host,
+    Special,
+    Pool,
+    Protocol,
+    Quic,
+    Nameless,
+    Removed,
+    Mismatch,
+    Method,
+    Certificate,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Unlisted => "no entry allows it",
+            Self::Private => "a wildcard opens no private address",
+            Self::Host => "this is your own machine; see network.hostGatewayDomains",
+            Self::Special => "no name opens a link-local or other special address",
+            Self::Pool => "the address is in hole's own pool",
+            Self::Protocol => "only TCP and UDP pass",
+            Self::Quic => "QUIC is refused, so that the client falls back to TCP",
+            Self::Nameless => "the connection gave no name that could be checked",
+            Self::Removed => "the connection was cut when the rules changed",
+            Self::Mismatch => "the Host header is not the TLS name",
+            Self::Method => "TRACE and CONNECT cannot go to a host that gets a secret",
+            Self::Certificate => "the server's certificate could not be verified; see container.caCertificates",
+        })
+    }
+}
+
+/// A line that this version cannot read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    Damaged,
+    Newer(u32),
+}
+
+impl Verdict {
+    pub fn parse(line: &str) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Numbered {
+            format: u32,
+        }
+        match serde_json::from_str::<Self>(line) {
+            Ok(verdict) if verdict.format <= FORMAT => Ok(verdict),
+            _ => Err(match serde_json::from_str(line) {
+                Ok(Numbered { format }) if format > FORMAT => Unreadable::Newer(format),
+                _ => Unreadable::Damaged,
+            }),
+        }
+    }
+
+    pub fn stopped(time: String, daemon: &str) -> Self {
+        Self { format: FORMAT, time, verdict: Outcome::Stopped, daemon: Some(daemon.to_owned()), ..Self::default() }
+    }
+
+    pub fn is_lookup(&self) -> bool {
+        self.protocol.as_deref() == Some("dns")
+    }
+
+    /// What made the sandbox lose its network, as a sentence without its end.
+    pub fn stop_cause(&self) -> Option<String> {
+        self.daemon.as_deref().map(|daemon| match daemon {
+            "configuration" => "the gateway could not load its configuration".to_owned(),
+            "gateway" | "netlock" => format!("the {daemon} container ended"),
+            daemon => format!("the gateway's {} process ended", escape(daemon)),
+        })
+    }
+
+    /// Such as `example.com:443 (203.0.113.5)`.
+    fn destination(&self) -> String {
+        let port = self.port.map(|port| format!(":{port}")).unwrap_or_default();
+        match (&self.name, self.address) {
+            (Some(name), Some(address)) => format!("{name}{port} ({address})"),
+            (Some(name), None) => format!("{name}{port}"),
+            (None, Some(address)) => format!("{address}{port}"),
+            (None, None) => "?".to_owned(),
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (time, protocol) = (&self.time, self.protocol.as_deref().unwrap_or_default());
+        let line = match self.verdict {
+            Outcome::Stopped => format!("{time}  stopped  {}", self.stop_cause().unwrap_or_default()),
+            Outcome::Allowed => {
+                let entry = self.entry.as_deref().unwrap_or("-");
+                format!("{time}  allowed  {protocol:4} {}  by {entry}", self.destination())
+            }
+            Outcome::Denied => {
+                let reason = self.reason.unwrap_or(Reason::Unlisted);
+                format!("{time}  denied   {protocol:4} {}  {reason}", self.destination())
+            }
+        };
+        f.write_str(&escape(line.trim_end_matches("  by -")))
+    }
+}
+
+/// The text of `--dump-network-access`: each name that was resolved or refused, once.
+pub fn dump(verdicts: &[Verdict]) -> String {
+    let lookups = verdicts.iter().filter(|it| it.is_lookup());
+    let names: BTreeSet<_> = lookups.filter_map(|it| Some((it.verdict, it.name.as_deref()?))).collect();
+    let line = |(outcome, name)| {
+        format!("{} {}\n", if outcome == Outcome::Allowed { "ALLOWED" } else { "DENIED" }, escape(name))
+    };
+    names.into_iter().map(line).collect()
+}

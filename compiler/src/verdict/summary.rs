@@ -1,0 +1,77 @@
+//! What to tell the user of a run's refusals.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Outcome, Reason, Verdict};
+use crate::value::{AllowEntry, Host, HostName, Ports};
+
+/// Agents and common tools call these, and work without them. Each stands for the names under it too.
+const TELEMETRY: [&str; 21] = [
+    "ab.chatgpt.com",
+    "browser-intake-us5-datadoghq.com",
+    "checkpoint-api.hashicorp.com",
+    "collector.github.com",
+    "copilot-telemetry.githubusercontent.com",
+    "dc.services.visualstudio.com",
+    "default.exp-tas.com",
+    "events.data.microsoft.com",
+    "http-intake.logs.datadoghq.com",
+    "http-intake.logs.us5.datadoghq.com",
+    "i.posthog.com",
+    "in.applicationinsights.azure.com",
+    "ingest.de.sentry.io",
+    "ingest.sentry.io",
+    "ingest.us.sentry.io",
+    "play.googleapis.com",
+    "statsig.anthropic.com",
+    "statsigapi.net",
+    "telemetry.astro.build",
+    "telemetry.nextjs.org",
+    "www.google-analytics.com",
+];
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub entry: AllowEntry,
+    /// Why adding `entry` is not the fix, if it is not.
+    pub obstacle: Option<Reason>,
+}
+
+/// What was refused and not allowed afterwards, in the order of first attempts, one item for each host.
+pub fn refusals(verdicts: &[Verdict]) -> Vec<Refusal> {
+    let mut open = BTreeMap::new();
+    for (index, verdict) in verdicts.iter().enumerate() {
+        let Some(host) = host_of(verdict) else { continue };
+        match (verdict.verdict, verdict.reason) {
+            (Outcome::Allowed, _) => drop(open.remove(&(host, verdict.port, None))),
+            // These are no failure, are the user's own doing, or have no fix.
+            (_, Some(Reason::Quic | Reason::Removed | Reason::Protocol | Reason::Pool) | None) => {}
+            (_, Some(Reason::Unlisted | Reason::Private)) => {
+                _ = open.entry((host, verdict.port, None)).or_insert(index)
+            }
+            (_, obstacle) => _ = open.entry((host, verdict.port, obstacle)).or_insert(index),
+        }
+    }
+    let mut by_host = BTreeMap::<_, (usize, BTreeSet<u16>)>::new();
+    for ((host, port, obstacle), index) in open {
+        let (first, ports) = by_host.entry((host, obstacle)).or_insert((index, BTreeSet::new()));
+        *first = index.min(*first);
+        // A look-up does not say which port it was for.
+        ports.extend(port.map_or_else(|| Ports::default().as_set().clone(), |port| [port].into()));
+    }
+    let mut in_order: Vec<_> = by_host.into_iter().collect();
+    in_order.sort_by_key(|(_, (first, _))| *first);
+    let refusal = |((host, obstacle), (_, ports))| {
+        Some(Refusal { entry: AllowEntry { host, ports: Ports::new(ports)? }, obstacle })
+    };
+    in_order.into_iter().filter_map(refusal).collect()
+}
+
+/// `None` for what is not worth the user's attention.
+fn host_of(verdict: &Verdict) -> Option<Host> {
+    let Some(name) = &verdict.name else { return Some(Host::Network(verdict.address?.into())) };
+    let name: HostName = name.parse().ok()?;
+    let is_telemetry = name.parents().chain([name.clone()]).any(|name| TELEMETRY.contains(&name.as_str()));
+    let is_reverse_lookup = name.as_str().ends_with(".arpa");
+    (!is_telemetry && !is_reverse_lookup && !name.is_localhost()).then_some(Host::Exact(name))
+}
