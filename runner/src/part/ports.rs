@@ -1,5 +1,201 @@
-use super::Part;
+//! Keeps a sandbox's relays in step with the ports that its settings and `hole expose` ask for.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use hole_compiler::bind::ports::{self, Relays};
+use hole_compiler::bind::{Binding, HostFacts, label};
+use hole_compiler::compose::GATEWAY;
+use hole_compiler::value::{PortMapping, Protocol};
+use serde::{Deserialize, Serialize};
+
+use super::{Part, Started};
+use crate::engine::Object;
+use crate::sandbox::Handle;
+use crate::store::{Lock, Stored};
+use crate::ui;
+
+/// A port that can be reached now.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Published {
+    pub host_port: u16,
+    pub sandbox_port: u16,
+    pub protocol: Protocol,
+    /// Differs from `host_port` if it was taken.
+    pub asked_host_port: u16,
+}
+
+impl Published {
+    fn asked(&self) -> PortMapping {
+        PortMapping { host: self.asked_host_port, sandbox: self.sandbox_port, protocol: self.protocol }
+    }
+
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.host_port)
+    }
+}
+
+impl Display for Published {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}->{}/{}", self.host_port, self.sandbox_port, self.protocol)
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
+    /// What `hole expose` added. It lasts as long as the sandbox.
+    exposed: BTreeSet<PortMapping>,
+    published: Vec<Published>,
+}
+
+impl Stored for Record {
+    const WHAT: &'static str = "record of published ports";
+    const REPAIR: &'static str = "stop the sandbox and delete the file; then repeat any `hole expose`";
+}
+
+fn record_path(handle: &Handle) -> PathBuf {
+    handle.folder().join("ports.json")
+}
 
 pub struct Ports;
 
-impl Part for Ports {}
+impl Part for Ports {
+    fn prepare(&self, _handle: &Handle, _binding: &Binding, facts: &mut HostFacts) -> Result<()> {
+        facts.ports.started_by_runner = true;
+        Ok(())
+    }
+
+    fn started(&self, handle: &Handle, started: &Started) -> Result<()> {
+        let mut wanted = ports::configured(started.binding);
+        if wanted.is_empty() && !record_path(handle).exists() {
+            return Ok(());
+        }
+        let mut table = Table::open(handle)?;
+        wanted.extend(&table.record.exposed);
+        for port in table.record.published.clone().iter().map(Published::asked).filter(|it| !wanted.contains(it)) {
+            table.withdraw(port)?;
+        }
+        for port in wanted {
+            let published = table.publish(port)?;
+            ui::say(format_args!("hole: port {}/{} is at {}", port.sandbox, port.protocol, published.address()));
+        }
+        Ok(())
+    }
+
+    /// Relays do not outlast a halt: the next start makes new ones, on the ports that are free then.
+    fn halted(&self, handle: &Handle) -> Result<()> {
+        if !record_path(handle).exists() {
+            return Ok(());
+        }
+        let mut table = Table::open(handle)?;
+        handle.engine.remove(Object::Container, &handle.filter().and(label::ROLE, ports::ROLE))?;
+        table.record.published.clear();
+        table.save()
+    }
+}
+
+pub fn live(handle: &Handle) -> Result<Vec<Published>> {
+    let record = if handle.is_running() { Record::load(&record_path(handle))? } else { None };
+    Ok(record.unwrap_or_default().published)
+}
+
+pub fn expose(handle: &Handle, port: PortMapping) -> Result<Published> {
+    let mut table = Table::open(handle)?;
+    // Under the lock, so that a halt either is seen here or removes what is made here.
+    if !handle.is_running() {
+        let fix = format!("start it with `hole apply --name {} --detach`", handle.id());
+        return Err(ui::hint(format_args!("the sandbox {} is not running", handle.id()), fix));
+    }
+    let published = table.publish(port)?;
+    table.record.exposed.insert(port);
+    table.save().map(|()| published)
+}
+
+pub fn unexpose(handle: &Handle, port: PortMapping) -> Result<()> {
+    let mut table = Table::open(handle)?;
+    if handle.bundle()?.sandbox().config.network.ports.iter().any(|it| it.value == port) {
+        let fix = "take it out of network.ports or --publish, and apply again";
+        return Err(ui::hint(format_args!("the settings of the sandbox {} publish {port}", handle.id()), fix));
+    }
+    if !table.record.exposed.remove(&port) {
+        let exposed: Vec<_> = table.record.exposed.iter().map(PortMapping::to_string).collect();
+        bail!("the sandbox {} does not expose {port}; it exposes [{}]", handle.id(), exposed.join(", "));
+    }
+    table.withdraw(port)
+}
+
+/// A sandbox's record, locked against other hole processes.
+struct Table<'a> {
+    handle: &'a Handle,
+    record: Record,
+    _lock: Lock,
+}
+
+impl<'a> Table<'a> {
+    fn open(handle: &'a Handle) -> Result<Self> {
+        let lock = Lock::acquire(&handle.folder().join("ports.lock"))?;
+        Ok(Self { handle, record: Record::load(&record_path(handle))?.unwrap_or_default(), _lock: lock })
+    }
+
+    fn save(&self) -> Result<()> {
+        self.record.save(&record_path(self.handle))
+    }
+
+    fn publish(&mut self, port: PortMapping) -> Result<Published> {
+        if let Some(published) = self.record.published.iter().find(|it| it.asked() == port) {
+            return Ok(*published);
+        }
+        // From here on, a halt knows that there may be relays to remove.
+        self.save()?;
+        let host_port = start_relays(self.handle, port).with_context(|| format!("cannot publish the port {port}"))?;
+        if host_port != port.host {
+            ui::warn(format_args!("the host's port {} cannot be had, so {host_port} takes its place", port.host));
+        }
+        let published =
+            Published { host_port, sandbox_port: port.sandbox, protocol: port.protocol, asked_host_port: port.host };
+        self.record.published.push(published);
+        self.save().map(|()| published)
+    }
+
+    fn withdraw(&mut self, port: PortMapping) -> Result<()> {
+        remove_relays(self.handle, &Relays::containers(&self.handle.instance.identity, port))?;
+        self.record.published.retain(|it| it.asked() != port);
+        self.save()
+    }
+}
+
+/// Gives the host's port. Only the engine's own attempt tells, with no race, whether a port is free.
+fn start_relays(handle: &Handle, port: PortMapping) -> Result<u16> {
+    let (engine, identity) = (&handle.engine, &handle.instance.identity);
+    let image = engine.command(["container", "inspect", "--format={{.Image}}", &handle.container(GATEWAY)]).run()?;
+    let relays = Relays { identity, hole_home: handle.home.as_str(), engine: engine.kind, image: &image };
+    let containers = Relays::containers(identity, port);
+    let [_, outer] = &containers;
+    let run = |arguments: Vec<String>| engine.command(["run"]).args(arguments).run();
+
+    // An earlier attempt may have been cut short.
+    remove_relays(handle, &containers)?;
+    if !engine.list(Object::Volume, &handle.filter())?.contains(&relays.volume()) {
+        engine.command(["volume", "create"]).args(relays.labels()).arg(relays.volume()).run()?;
+    }
+    run(relays.inner(port))?;
+    if run(relays.outer(port, Some(port.host))).is_ok() {
+        return Ok(port.host);
+    }
+    remove_relays(handle, std::slice::from_ref(outer))?;
+    run(relays.outer(port, None))?;
+    let binding = engine.command(["port", outer]).run()?;
+    let chosen = binding.rsplit(':').next().and_then(|port| port.parse().ok());
+    chosen.with_context(|| format!("the engine names no port in {binding:?}"))
+}
+
+fn remove_relays(handle: &Handle, names: &[String]) -> Result<()> {
+    let present = handle.engine.list(Object::Container, &handle.filter().and(label::ROLE, ports::ROLE))?;
+    for name in names.iter().filter(|name| present.contains(name)) {
+        handle.engine.command(["rm", "--force", name]).run()?;
+    }
+    Ok(())
+}

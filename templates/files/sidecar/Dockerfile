@@ -1,7 +1,7 @@
 # The sandbox's own Docker daemon. It runs rootless, from Debian's packages.
 FROM debian:trixie-slim
 
-# With file capabilities in place of setuid, the id mappers work without CAP_SYS_ADMIN.
+# Nothing here is setuid, so the daemon's user has no way to root; the id mappers get one capability each.
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
       ca-certificates curl docker.io git haproxy iproute2 iptables libcap2-bin procps \
@@ -11,5 +11,5 @@ RUN apt-get update \
  && setcap cap_setuid=ep /usr/bin/newuidmap \
  && setcap cap_setgid=ep /usr/bin/newgidmap
 
-# Only the filter in front of the image cache may enter the folder that holds its socket.
-RUN install -d -m 0750 -g haproxy /var/lib/hole-cache
+# What is mounted under /var/lib/hole is out of the daemon's reach. A project may lie under /root.
+RUN install -d -m 0700 /var/lib/hole && chmod 0755 /root

@@ -8,7 +8,7 @@ if [ -n "${HOLE_CERTIFICATES:-}" ]; then
 fi
 
 chown docker-registry: /run/cache /var/lib/docker-registry
-# Each sidecar decides who may connect, by the folder that it mounts the socket under.
+# In a sidecar, the socket is mounted where only the filter in front of it can connect.
 umask 0
 exec setpriv --reuid docker-registry --regid docker-registry --clear-groups \
   docker-registry serve /etc/hole/config.yml

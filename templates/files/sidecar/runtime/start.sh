@@ -1,11 +1,11 @@
 #!/bin/bash
 # Starts the rootless daemon and waits until it answers. Runs as root, and only once the
-# network is sealed. A second run brings the cache filter and the certificates up to date.
+# network is sealed. A second run brings the certificates up to date.
 #
-#   start.sh UID GID [MIRROR]
+#   start.sh UID GID
 set -euo pipefail
 
-uid=$1 gid=$2 mirror=${3:-}
+uid=$1 gid=$2
 here=/etc/hole
 state=/run/hole-docker
 log=/var/log/dockerd.log
@@ -19,14 +19,6 @@ trust_certificates() {
   if ! cmp -s /run/hole/certificates.pem "$folder/hole.crt"; then
     cp /run/hole/certificates.pem "$folder/hole.crt"
     update-ca-certificates >/dev/null 2>&1
-  fi
-}
-
-switch_cache_filter() {
-  if [[ ! -e $here/hub.cfg || -z $mirror ]]; then
-    pkill -KILL --exact haproxy || true
-  elif ! pgrep --exact haproxy >/dev/null; then
-    haproxy -D -f "$here/hub.cfg"
   fi
 }
 
@@ -55,10 +47,10 @@ create_user() {
 
 # A user namespace may mount a proc or sysfs only as visible as one that is already there.
 uncover_kernel_files() {
-  mountpoint -q /root/sysfs && return
+  mountpoint -q /var/lib/hole/sysfs && return
   mount -t proc -o nosuid,nodev,noexec proc /proc
   # Where only root can get at it. The sysfs of this network namespace is read-only for good.
-  unshare --net mount --mkdir -t sysfs -o nosuid,nodev,noexec sysfs /root/sysfs
+  unshare --net mount --mkdir -t sysfs -o nosuid,nodev,noexec sysfs /var/lib/hole/sysfs
 }
 
 start_daemon() {
@@ -77,7 +69,7 @@ start_daemon() {
     --slirp4netns-sandbox=auto --slirp4netns-seccomp=auto \
     --port-driver=builtin --publish=0.0.0.0:2375:2375/tcp \
     --copy-up=/etc --copy-up=/run --propagation=rslave \
-    bash "$here/daemon.sh" "$mirror" </run/hole/environment >"$log" 2>&1 &
+    bash "$here/daemon.sh" "${HOLE_MIRROR:-}" </run/hole/environment >"$log" 2>&1 &
   daemon=$!
 }
 
@@ -90,7 +82,7 @@ explain_failure() {
 }
 
 trust_certificates
-switch_cache_filter
+bash "$here/hub.sh"
 daemon=$(pgrep --oldest --exact rootlesskit) || start_daemon
 for _ in {1..1200}; do
   answers && exit 0
