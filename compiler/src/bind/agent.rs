@@ -6,10 +6,9 @@ pub mod state;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-
 use super::{Binding, Hook, Launch};
-use crate::diagnostic::Diagnostics;
-use crate::recipe::{Agent, Recipe, file};
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::recipe::{Agent, Kind, Recipe, file};
 
 #[derive(Clone, Default)]
 pub struct Facts {
@@ -33,6 +32,7 @@ pub(crate) fn bind(binding: &Binding, facts: &Facts, launch: &mut Launch) -> Res
     let prestart = prestart.map(|recipe| Hook { name: recipe.to_string(), command: script(recipe, file::PRESTART) });
     launch.prestart.splice(0..0, prestart);
 
+    launch.warnings.extend(misspelled_agents(binding));
     state::bind(binding, facts, launch);
     launch.banner.push(image::sharing(sandbox));
     launch.notes.push(image::sharing(sandbox));
@@ -57,11 +57,24 @@ fn arguments(binding: &Binding) -> Vec<String> {
     configured.map(|word| word.expand(&binding.expansion())).chain(binding.arguments.iter().cloned()).collect()
 }
 
+/// Settings for an agent that is not enabled here are normal. Only a near miss of a built-in name is a slip.
+fn misspelled_agents(binding: &Binding) -> Vec<Diagnostic> {
+    let sandbox = binding.sandbox();
+    let not_enabled = sandbox.config.agents.keys().filter(|name| sandbox.recipes.agent(name.as_str()).is_none());
+    let slips = not_enabled.filter_map(|name| {
+        let is_near = |known: &&str| (1..=2).contains(&strsim::damerau_levenshtein(known, name.as_str()));
+        let meant = Kind::Agent.built_in().into_iter().find(is_near)?;
+        let message = format!("there is no agent `{name}`, so agents.{name} does nothing");
+        Some(Diagnostic::warning(message).hint(format!("write `{meant}`")))
+    });
+    slips.collect()
+}
+
 fn script(recipe: &Recipe, file: &str) -> Vec<String> {
     vec!["bash".to_owned(), format!("/opt/hole/{}/{file}", recipe.folder())]
 }
 
 /// Resolves a recipe's leading `~/`.
 fn in_home(binding: &Binding, value: &str) -> String {
-    value.strip_prefix("~/").map_or(value.to_owned(), |rest| format!("{}/{rest}", binding.user.home.trim_end_matches('/')))
+    value.strip_prefix("~/").map_or(value.to_owned(), |rest| format!("{}/{rest}", binding.user.home))
 }

@@ -2,7 +2,7 @@
 
 use super::{Key, Recipe, file};
 use crate::diagnostic::{Diagnostic, Diagnostics, Sourced};
-use crate::settings::{AgentSettings, Config};
+use crate::settings::{AgentSettings, Config, SettingsFile, parse_allow_list};
 use crate::value::{AllowEntry, Name, Version};
 
 #[derive(Clone, Debug)]
@@ -56,14 +56,8 @@ fn allow(recipe: &Recipe) -> Result<Vec<Sourced<AllowEntry>>, Diagnostics> {
             .hint("list the hosts that it needs there, one per line; the file may be empty")
             .into());
     };
-    let (mut entries, mut problems) = (Vec::new(), Diagnostics::new());
-    for (index, line) in String::from_utf8_lossy(bytes).lines().enumerate() {
-        let (text, origin) = (line.split('#').next().unwrap_or_default().trim(), recipe.place(file::ALLOW, index + 1));
-        match text.parse::<AllowEntry>() {
-            Ok(entry) => entries.push(Sourced::new(entry, origin)),
-            Err(_) if text.is_empty() => {}
-            Err(invalid) => problems.push(invalid.at(&origin)),
-        }
-    }
-    problems.into_result().map(|_| entries)
+    let place = recipe.place(file::ALLOW, 0);
+    let entries = parse_allow_list(&SettingsFile::new(place.scope, &place.file, bytes)?)?;
+    // The lines of a built-in file mean nothing to the user.
+    Ok(if recipe.own { entries } else { entries.into_iter().map(|it| Sourced::new(it.value, place.clone())).collect() })
 }

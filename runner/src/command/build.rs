@@ -1,10 +1,54 @@
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
+use hole_compiler::bind;
+use hole_compiler::compose::AGENT;
+use hole_compiler::value::ImageRef;
 
 use super::Exit;
+use crate::engine::Engine;
+use crate::gate::{self, GateArgs};
+use crate::project::SandboxArgs;
+use crate::store::Home;
+use crate::ui::{self, log, progress::Progress};
+use crate::{host, sandbox};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    sandbox: SandboxArgs,
+    #[command(flatten)]
+    gate: GateArgs,
+    /// Build the images again, with today's packages
+    #[arg(short, long)]
+    rebuild: bool,
+    /// Push the agent's image to a registry, for `container.image` or --image
+    #[arg(long, value_name = "REF")]
+    push: Option<ImageRef>,
+}
 
-pub fn run(_args: Args) -> Result<Exit> {
-    bail!("this command is not written yet")
+pub fn run(args: Args) -> Result<Exit> {
+    let home = Home::locate()?;
+    let project = gate::admit(&home, &args.sandbox, &args.gate)?;
+    let images = bind::images(&project.bundle, &host::user()?);
+    let Some(agent) = images.iter().find(|image| image.folder == AGENT) else {
+        return Err(ui::hint(
+            "container.image names a prebuilt image, so the agent has none to build",
+            "set container.image in a profile of its own, and build without that profile",
+        ));
+    };
+
+    log::open(&log::path_for_this_run(&home, "build"), false);
+    let engine = Engine::detect()?;
+    sandbox::build_images(&home, &engine, &project.bundle, &images, args.rebuild)?;
+    if let Some(reference) = &args.push {
+        push(&engine, &agent.tag, reference.as_str())?;
+    }
+    ui::data(format_args!("{}\n", args.push.as_ref().map_or(agent.tag.as_str(), ImageRef::as_str)));
+    Ok(Exit::FINE)
+}
+
+fn push(engine: &Engine, tag: &str, reference: &str) -> Result<()> {
+    let step = format!("pushing {reference}");
+    let progress = Progress::start(&step);
+    engine.command(["tag", tag, reference]).run()?;
+    engine.command(["push", reference]).stream(|line| progress.show(line)).context(step)
 }

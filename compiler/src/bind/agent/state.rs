@@ -169,6 +169,9 @@ impl State<'_> {
     }
 
     fn shown(&self, path: &Path) -> String {
-        path.strip_prefix(&self.binding.user.home).map_or(path.to_owned(), |rest| Path::new("~").join(rest)).display().to_string()
+        path.strip_prefix(&self.binding.user.home)
+            .map_or(path.to_owned(), |rest| Path::new("~").join(rest))
+            .display()
+            .to_string()
     }
 }

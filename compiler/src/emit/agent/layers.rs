@@ -5,10 +5,10 @@ use serde::Serialize;
 
 use super::build_files;
 use crate::materials::Script;
-use crate::recipe::{Agent, Recipe, file};
+use crate::recipe::{Agent, Kind, Recipe, file};
 use crate::sandbox::Sandbox;
-use crate::settings::HookKind;
-use crate::value::Version;
+use crate::settings::{DEFAULT_AGENTS, HookKind};
+use crate::value::{ImageRef, Version};
 
 /// Where the files of `agent/build` go in the image.
 const IN_IMAGE: &str = "/usr/local/share/hole";
@@ -27,6 +27,12 @@ pub(super) struct Stage {
     instructions: Vec<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Root,
+    User,
+}
+
 #[derive(Clone, Copy)]
 struct Install<'a> {
     recipe: &'a Recipe,
@@ -34,17 +40,21 @@ struct Install<'a> {
 }
 
 pub(super) fn stages(recipe: &Recipe) -> Vec<Stage> {
-    let scripted = recipe.definition.copy.iter().filter_map(|copied| Some((&copied.image, copied.after.as_ref()?)));
     let install = Install { recipe, version: None };
-    let stage = |(index, (image, script)): (usize, (_, &_))| Stage {
+    let stage = |(index, (image, script)): (usize, (&ImageRef, &str))| Stage {
         name: stage_name(recipe, index),
-        image: format!("{image}"),
+        image: image.to_string(),
         instructions: vec![
             install.copy_folder(),
             format!("RUN {} && {}", install.make_runnable(), install.run(script)),
         ],
     };
-    scripted.map(|(image, script)| (image, &**script)).unique().enumerate().map(stage).collect()
+    scripted_copies(recipe).enumerate().map(stage).collect()
+}
+
+/// The image and script of each stage. Copies that name the same ones share it.
+fn scripted_copies(recipe: &Recipe) -> impl Iterator<Item = (&ImageRef, &str)> {
+    recipe.definition.copy.iter().filter_map(|copied| Some((&copied.image, copied.after.as_deref()?))).unique()
 }
 
 fn stage_name(recipe: &Recipe, index: usize) -> String {
@@ -78,10 +88,11 @@ pub(super) fn as_user(sandbox: &Sandbox) -> Vec<Layer> {
     layers
 }
 
-/// Built-in agents, each after the stacks that it requires; then the other stacks; then the user's own agents.
-/// So adding a stack reinstalls no agent.
+/// Built-in agents, the default ones first and each after the stacks that it requires; then the other stacks;
+/// then the user's own agents. So adding a stack or an agent reinstalls none of the default ones.
 fn installs(sandbox: &Sandbox) -> Vec<Install<'_>> {
-    let agents = sandbox.recipes.agents.iter().sorted_by_key(|agent| &agent.name);
+    let agents = sandbox.recipes.agents.iter();
+    let agents = agents.sorted_by_key(|agent| (!DEFAULT_AGENTS.contains(&agent.name.as_str()), &agent.name));
     let (own, built_in): (Vec<&Agent>, Vec<&Agent>) = agents.partition(|agent| agent.recipe.own);
     let stacks = || sandbox.recipes.stacks.iter().map(|recipe| Install { recipe, version: None });
     let mut ordered = Vec::new();
@@ -100,18 +111,15 @@ impl<'a> Install<'a> {
 
     fn as_root(&self) -> Layer {
         let definition = &self.recipe.definition;
-        let scripted = definition.copy.iter().filter_map(|copied| Some((&copied.image, copied.after.as_deref()?)));
-        let scripted: Vec<_> = scripted.unique().collect();
         let mut instructions = Vec::new();
         for copied in &definition.copy {
-            let stage = scripted
-                .iter()
-                .position(|&(image, script)| *image == copied.image && copied.after.as_deref() == Some(script));
+            let wanted = copied.after.as_deref().map(|script| (&copied.image, script));
+            let stage = scripted_copies(self.recipe).position(|stage| Some(stage) == wanted);
             let source = stage.map_or_else(|| copied.image.to_string(), |index| stage_name(self.recipe, index));
             instructions.push(format!("COPY --from={source} {} {}", copied.from, copied.to));
         }
         instructions.extend(apt_install(definition.packages.iter().map(|package| package.as_str())));
-        instructions.extend(self.environment(|value| !in_home(value)));
+        instructions.extend(self.environment(Phase::Root));
         if build_files(self.recipe).next().is_some() {
             let script = self.recipe.has(file::INSTALL_ROOT).then(|| self.run(file::INSTALL_ROOT));
             let commands = [self.make_runnable()].into_iter().chain(script).join(" \\\n && ");
@@ -122,12 +130,14 @@ impl<'a> Install<'a> {
 
     fn as_user(&self) -> Layer {
         let script = self.recipe.has(file::INSTALL_USER).then(|| format!("RUN {}", self.run(file::INSTALL_USER)));
-        let instructions = self.environment(in_home).into_iter().chain(script).collect();
+        let instructions = self.environment(Phase::User).into_iter().chain(script).collect();
         Layer { title: self.recipe.to_string(), instructions }
     }
 
-    /// Sets the variables and the entries of PATH whose values are `wanted`.
-    fn environment(&self, wanted: fn(&str) -> bool) -> Option<String> {
+    /// Sets the variables and the entries of PATH that belong to this phase. A stack's installer may need them; an
+    /// agent's wait, so that a change to one reinstalls nothing.
+    fn environment(&self, phase: Phase) -> Option<String> {
+        let wanted = |value: &str| (in_home(value) || self.recipe.kind == Kind::Agent) == (phase == Phase::User);
         let definition = &self.recipe.definition;
         let variables = definition.variables.iter().filter(|(_, value)| wanted(value));
         let mut pairs: Vec<_> = variables.map(|(name, value)| format!("{name}=\"{}\"", quoted(value))).collect();
