@@ -1,1 +1,122 @@
+//! What a project asks for beyond the user's own settings, and what of that still needs a yes.
+//!
+//! The project's grants are the gated clauses of the whole sandbox that the sandbox of the user's own settings and
+//! flags does not have. That catches what a project switches on indirectly, by `extends` or `enabledAgents`, too.
 
+mod links;
+mod record;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::bundle::sha256;
+use crate::clause::{self, Clause, Cover, Kind, Role, Terms};
+use crate::diagnostic::Diagnostics;
+use crate::materials::Materials;
+use crate::sandbox::Sandbox;
+use crate::settings::{Config, WorktreeLinks};
+pub use links::{Located, Paths, mount_sources, unpublishable};
+pub use record::Record;
+
+/// What one run of a project asks for.
+#[derive(Clone, Debug)]
+pub struct Request {
+    profile: Option<String>,
+    grants: Vec<Clause>,
+    /// The text of the grants' scripts, by hash.
+    scripts: BTreeMap<String, String>,
+    /// All that restricts the run, and the part of it that the project could take away next time.
+    restrictions: Vec<Clause>,
+    guards: Vec<Clause>,
+}
+
+/// The part of a request that needs a yes.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Review {
+    /// Nothing was accepted for this project before.
+    pub is_first: bool,
+    pub asks: Vec<Ask>,
+    /// Restrictions of the last run that this one lacks.
+    pub dropped: Vec<Clause>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ask {
+    #[serde(flatten)]
+    pub clause: Clause,
+    /// Another text of this script was accepted before.
+    pub is_edit: bool,
+    /// A unified diff from the accepted text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script: Option<String>,
+}
+
+impl Review {
+    pub fn is_empty(&self) -> bool {
+        self.asks.is_empty() && self.dropped.is_empty()
+    }
+}
+
+impl Request {
+    /// `personal` is what the user's settings and flags say without the project's.
+    pub fn new(
+        sandbox: &Sandbox,
+        personal: (Config, Materials),
+        profile: Option<String>,
+        paths: &Paths,
+    ) -> Result<Self, Diagnostics> {
+        let personal = &Sandbox::lower(personal.0, personal.1)?;
+        let clauses = clause::of(sandbox);
+        // A file inside the project is the project's, even when the user's settings name it.
+        let own: Vec<Clause> = clause::of(personal).into_iter().filter(|clause| !clause.is_projects()).collect();
+        let chosen = Cover::new(&own);
+
+        let said_no_links =
+            personal.config.git.worktree_links.as_ref().is_some_and(|it| it.value == WorktreeLinks::Off);
+        let is_gated =
+            |clause: &&Clause| clause.kind.role() == Role::Grant || (clause.kind == Kind::Worktrees && said_no_links);
+        let mut grants: Vec<Clause> = clauses.iter().filter(is_gated).filter_map(|it| chosen.unlisted(it)).collect();
+        grants.extend(links::grants(sandbox, paths));
+        grants.extend(loosened(&own, &clauses, sandbox));
+        grants.sort_by_key(|grant| grant.kind);
+
+        let restrictions: Vec<Clause> =
+            clauses.into_iter().filter(|clause| clause.kind.role() == Role::Restrict).collect();
+        let guards = (restrictions.iter())
+            .filter(|clause| clause.kind != Kind::Limit && clause.origin.is_some())
+            .filter(|clause| clause.is_projects() || chosen.unlisted(clause).is_some());
+
+        let materials = &sandbox.materials;
+        let mut texts: BTreeMap<_, _> =
+            materials.hooks.values().flatten().map(|script| (sha256(&script.bytes), script)).collect();
+        let scripts = grants.iter().filter_map(|grant| texts.remove_entry(grant.content()?));
+        let scripts =
+            scripts.map(|(hash, script)| (hash, String::from_utf8_lossy(&script.bytes).into_owned())).collect();
+        Ok(Request { profile, guards: guards.cloned().collect(), grants, scripts, restrictions })
+    }
+
+    pub fn grants(&self) -> &[Clause] {
+        &self.grants
+    }
+}
+
+/// The user's own restrictions that the sandbox does not keep.
+fn loosened(own: &[Clause], clauses: &[Clause], sandbox: &Sandbox) -> Vec<Clause> {
+    let in_force = Cover::new(clauses);
+    let lost = own.iter().filter(|clause| clause.kind.role() == Role::Restrict && clause.origin.is_some());
+    let grants = lost.filter_map(|clause| in_force.uncovered(clause)).map(|lost| {
+        let now = clauses.iter().find(|clause| (clause.kind, &clause.subject) == (lost.kind, &lost.subject));
+        let label = lost.kind.about().label;
+        let words = match now {
+            Some(now) => format!("{label}: {} becomes {}", lost.words, now.words),
+            None => format!("{label}: {} is lifted", lost.words),
+        };
+        let switch = sandbox.config.network.offline.as_ref().filter(|_| lost.kind == Kind::Offline);
+        let origin = now.and_then(|now| now.origin.clone()).or(switch.map(|switch| switch.origin.clone()));
+        Clause { origin, ..Clause::new(Kind::Loosened, words, Terms::None) }
+    });
+    grants.collect()
+}

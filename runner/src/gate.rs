@@ -1,15 +1,122 @@
+//! What stands between a project's settings and running them: the pins of `--expect` and `--locked`, and trust.
+
+mod applied;
+mod foreign;
+mod pins;
+mod records;
+
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
+use hole_compiler::diagnostic::Origin;
+use hole_compiler::trust::{self, Located, Paths, Request, Review};
+use hole_compiler::value::{AllowEntry, Expansion};
+
+pub use applied::{last_apply, record_apply};
+pub use records::Records;
 
 use crate::project::{Project, SandboxArgs};
 use crate::store::Home;
+use crate::{host, ui};
 
-#[derive(clap::Args)]
-pub struct GateArgs {}
-
-pub fn admit(_home: &Home, _args: &SandboxArgs, _gate: &GateArgs) -> Result<Project> {
-    anyhow::bail!("not written yet")
+#[derive(Clone, Default, clap::Args)]
+pub struct GateArgs {
+    /// Accept and remember whatever the project asks for now, without being asked
+    #[arg(long)]
+    trust_project: bool,
+    /// Refuse unless the bundle has this digest, as `hole plan` prints it
+    #[arg(long, value_name = "DIGEST", value_parser = pins::digest)]
+    expect: Option<String>,
+    /// Refuse unless the committed bundle is current and nothing of your own widens it
+    #[arg(long, conflicts_with = "bundle")]
+    locked: bool,
+    /// Use this bundle instead of any settings
+    #[arg(long, value_name = "DIR")]
+    bundle: Option<PathBuf>,
 }
 
-pub fn record_apply(_home: &Home, _project: &Project) -> Result<()> {
+/// Loads the project, and gives it back only if it may run.
+pub fn admit(home: &Home, args: &SandboxArgs, gate: &GateArgs) -> Result<Project> {
+    let project = match &gate.bundle {
+        Some(folder) => foreign::load(home, args, folder)?,
+        None => Project::load(home, args)?,
+    };
+    ui::warnings(&project.bundle.sandbox().config.warnings);
+    if let Some(digest) = &gate.expect {
+        pins::expect(&project, digest)?;
+    }
+    if gate.locked {
+        pins::locked(&project)?;
+    }
+
+    let request = request(home, &project)?;
+    let record = Records::of(home, &project.dir)?;
+    let review = record.review(&request);
+    if !review.is_empty() {
+        let asker = gate.bundle.clone().unwrap_or_else(|| project.dir.join(".hole/settings.json"));
+        ask(&review, &asker, gate.trust_project)?;
+    }
+    let mut accepted = record.clone();
+    accepted.accept(&request);
+    if accepted != record {
+        Records::change_project(home, &project.dir, |record| record.accept(&request))?;
+    }
+    Ok(project)
+}
+
+/// What `admit` would ask about. It changes nothing.
+pub fn review(home: &Home, project: &Project) -> Result<Review> {
+    Ok(Records::of(home, &project.dir)?.review(&request(home, project)?))
+}
+
+/// Records the user's yes to one allow entry of a project, and to nothing else that its settings ask for.
+pub fn trust_allowed_host(home: &Home, project: &Path, entry: &AllowEntry) -> Result<()> {
+    Records::change_project(home, project, |record| record.accept_entry(entry))
+}
+
+/// Takes back the yes to an entry's ports, so that an agent cannot put it back unasked.
+pub fn distrust_allowed_host(home: &Home, project: &Path, entry: &AllowEntry, all_ports: bool) -> Result<()> {
+    Records::change_project(home, project, |record| record.forget_entry(entry, all_ports))
+}
+
+fn request(home: &Home, project: &Project) -> Result<Request> {
+    let user_home = host::home_folder()?;
+    let expansion = Expansion { home: &user_home, project: &project.dir, variables: &project.variables };
+    let sandbox = project.bundle.sandbox();
+    let mounts = locate(trust::mount_sources(sandbox, &expansion));
+    let reads = project.reads.iter();
+    let reads: Vec<_> =
+        reads.map(|it| Located { named: it.named.clone(), real: it.real.clone(), origin: it.origin.clone() }).collect();
+    let paths = Paths { expansion, reads: &reads, mounts: &mounts };
+    Ok(Request::new(sandbox, project.personal(home)?, project.profile.as_ref().map(ToString::to_string), &paths)?)
+}
+
+/// Where those of `paths` that exist really are.
+pub fn locate<'a>(paths: impl IntoIterator<Item = (PathBuf, &'a Origin)>) -> Vec<Located> {
+    let located = |(named, origin): (PathBuf, &Origin)| {
+        Some(Located { real: named.canonicalize().ok()?, named, origin: origin.clone() })
+    };
+    paths.into_iter().filter_map(located).collect()
+}
+
+fn ask(review: &Review, asker: &Path, is_accepted: bool) -> Result<()> {
+    if is_accepted {
+        let count = review.asks.len() + review.dropped.len();
+        ui::say(format_args!(
+            "hole: --trust-project accepts {count} request(s); `hole trust show` lists what is trusted"
+        ));
+        return Ok(());
+    }
+    ui::say(ui::plan::trust::request(review, &asker.to_string_lossy()));
+    if !ui::can_ask() {
+        let fix = "run this once in a terminal, or pass --trust-project to accept all of the above";
+        return Err(ui::hint("the project is not trusted for this, and there is no terminal to ask in", fix));
+    }
+    if !ui::confirm("  Trust this project?") {
+        return Err(ui::hint(
+            "the project is not trusted, so nothing was started",
+            "take those settings out, or answer yes",
+        ));
+    }
     Ok(())
 }

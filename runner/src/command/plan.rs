@@ -1,10 +1,104 @@
-use anyhow::{Result, bail};
+//! `hole plan`: what `apply` would run. It needs no engine and changes nothing.
+
+use anyhow::Result;
+use hole_compiler::diagnostic::{Diagnostic, Diagnostics};
+use hole_compiler::plan::{Machine, Plan, Target};
+use itertools::Itertools;
 
 use super::Exit;
+use crate::bundle_folder::own;
+use crate::project::{Own, Project, SandboxArgs};
+use crate::sandbox::{self, Request};
+use crate::store::Home;
+use crate::{gate, ui};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    sandbox: SandboxArgs,
+    /// Print the plan as JSON
+    #[arg(long)]
+    json: bool,
+    /// Also show how the bundle's files changed since the last apply
+    #[arg(long)]
+    diff: bool,
+    /// Print one file of the bundle instead, such as compose.yaml
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "diff", "exit_code"])]
+    show: Option<String>,
+    /// Exit with 1 if the bundle is not the one of the last apply
+    #[arg(long)]
+    exit_code: bool,
+}
 
-pub fn run(_args: Args) -> Result<Exit> {
-    bail!("this command is not written yet")
+pub fn run(args: Args) -> Result<Exit> {
+    let home = Home::locate()?;
+    let project = Project::load(&home, &args.sandbox)?;
+    ui::warnings(&project.bundle.sandbox().config.warnings);
+    if let Some(path) = &args.show {
+        return show(&project, path);
+    }
+
+    let target = Target {
+        project: project.dir.to_string_lossy().into_owned(),
+        agent: project.agent.to_string(),
+        profile: project.profile.as_ref().map(ToString::to_string),
+    };
+    let own = match own::of_run(&project) {
+        Ok((_, Own::Bundle(bundle))) => Some(bundle),
+        // The settings are valid as a whole, so what fails without the user's own needs them.
+        Ok((_, Own::NeedsPersonal(_))) | Err(_) => None,
+    };
+    let last = gate::last_apply(&home, &project).inspect_err(ui::warn_of).unwrap_or_default();
+    let review = gate::review(&home, &project)?;
+    let plan = Plan::new(target, &project.bundle, own.as_deref(), last, review, machine(&home, &project));
+
+    if args.json {
+        ui::data(ui::plan::json(&plan)?);
+    } else {
+        ui::data(ui::plan::plan(&plan));
+        if let Some(last) = plan.last_apply.as_ref().filter(|last| args.diff && !last.files.is_empty()) {
+            ui::data(format_args!("\n{}", ui::plan::files(&last.files)));
+        }
+    }
+    Ok(if args.exit_code && plan.has_changes() { Exit::NO } else { Exit::FINE })
+}
+
+fn machine(home: &Home, project: &Project) -> Machine {
+    match sandbox::preview(home, project, &Request::default()) {
+        Ok(launch) => {
+            Machine { notes: launch.notes, warnings: launch.warnings.iter().map(line).collect(), errors: Vec::new() }
+        }
+        Err(error) => {
+            let errors = error.downcast_ref::<Diagnostics>().map(|all| all.iter().map(line).collect());
+            Machine { errors: errors.unwrap_or_else(|| vec![format!("{error:#}")]), ..Machine::default() }
+        }
+    }
+}
+
+fn line(diagnostic: &Diagnostic) -> String {
+    let origin = diagnostic.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
+    let hint = diagnostic.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+    format!("{}{origin}{hint}", diagnostic.message)
+}
+
+fn show(project: &Project, path: &str) -> Result<Exit> {
+    use std::io::{IsTerminal, Write};
+
+    let files = project.bundle.files();
+    let by_name = files.iter().filter(|(known, _)| known.ends_with(&format!("/{path}"))).exactly_one().ok();
+    let bytes = files.get(path).or(by_name.map(|(_, bytes)| bytes)).ok_or_else(|| {
+        ui::hint(
+            format_args!("the bundle has no single file {path}"),
+            format_args!("it has:\n  {}", files.keys().join("\n  ")),
+        )
+    })?;
+    // A pipe gets the exact bytes. A terminal must not obey what a project's script holds.
+    if std::io::stdout().is_terminal() {
+        String::from_utf8_lossy(bytes)
+            .split_terminator('\n')
+            .for_each(|line| ui::data(ui::plan::escape_line(line) + "\n"));
+    } else {
+        let _ = std::io::stdout().write_all(bytes);
+    }
+    Ok(Exit::FINE)
 }

@@ -1,3 +1,227 @@
-pub fn changes(_diff: &hole_compiler::diff::Diff) -> String {
-    String::new()
+//! The plan and its changes for people, drawn from the data that `--json` prints.
+//!
+//! Every text that came from a project passes through `escape` on its way out.
+
+pub mod markdown;
+mod table;
+pub mod trust;
+
+use std::fmt::Write;
+
+use anstyle::{AnsiColor, Style};
+use hole_compiler::clause::{Clause, Kind, Section};
+use hole_compiler::diagnostic::{Origin, Scope, escape};
+use hole_compiler::diff::{Change, Diff, Effect, FileChange};
+use hole_compiler::plan::{Plan, Since};
+use itertools::Itertools;
+use table::{Row, Table};
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+const RED: Style = AnsiColor::Red.on_default();
+const GREEN: Style = AnsiColor::Green.on_default();
+const YELLOW: Style = AnsiColor::Yellow.on_default();
+
+/// More clauses of one kind from one file than this are listed under the file, without their lines.
+const TRACED_BY_LINE: usize = 12;
+
+pub fn plan(plan: &Plan) -> String {
+    let target = &plan.target;
+    let profile = target.profile.as_ref().map(|name| format!(", profile {name},")).unwrap_or_default();
+    let mut out = format!("{BOLD}{}{profile} in {}{BOLD:#}\n", target.agent, escape(&target.project));
+
+    let sections = [("Sees", Section::Sees), ("Reaches", Section::Reaches), ("Runs", Section::Runs)]
+        .map(|(title, section)| (title, rows(plan.clauses.iter().filter(|clause| clause.kind.section() == section))));
+    let table = Table::fitting(sections.iter().flat_map(|(_, rows)| rows));
+    for (title, rows) in &sections {
+        heading(&mut out, title);
+        table.write(&mut out, rows);
+        if rows.is_empty() {
+            out.push_str("  nothing\n");
+        }
+    }
+
+    let machine = &plan.machine;
+    let remarks = [
+        (Style::new(), "", &machine.notes),
+        (YELLOW, "warning: ", &machine.warnings),
+        (RED, "error: ", &machine.errors),
+    ];
+    if remarks.iter().any(|(_, _, lines)| !lines.is_empty()) {
+        heading(&mut out, "This machine adds");
+        for (style, prefix, lines) in remarks {
+            out.extend(lines.iter().map(|line| format!("  {style}{prefix}{style:#}{}\n", escape(line))));
+        }
+    }
+    if !plan.personal.is_empty() {
+        heading(&mut out, "Your own settings and flags add");
+        out += &changes(&plan.personal);
+    }
+    if let Some(last) = &plan.last_apply {
+        since(&mut out, plan, last);
+    }
+
+    let _ = writeln!(out, "\n{BOLD}Digest{BOLD:#}   {}", plan.digest);
+    match &plan.project_digest {
+        Some(digest) if *digest == plan.digest => {}
+        Some(digest) => drop(writeln!(out, "{BOLD}Project{BOLD:#}  {digest} (without your own settings and flags)")),
+        None => drop(writeln!(out, "{BOLD}Project{BOLD:#}  no bundle of its own: it needs your settings or files")),
+    }
+    if !plan.trust.is_empty() {
+        let asked = plan.trust.asks.iter().map(|ask| ask.clause.kind.about().setting.to_owned());
+        let dropped = plan.trust.dropped.iter().map(|guard| format!("less {}", guard.kind.about().setting));
+        let _ = writeln!(
+            out,
+            "{YELLOW}Trust{YELLOW:#}    apply will ask about {}",
+            asked.chain(dropped).unique().join(", ")
+        );
+    }
+    out
+}
+
+fn since(out: &mut String, plan: &Plan, last: &Since) {
+    if !plan.has_changes() {
+        return heading(out, "No changes since the last apply");
+    }
+    match &last.profile {
+        profile if *profile == plan.target.profile => heading(out, "Changes since the last apply"),
+        Some(name) => heading(out, &format!("Changes since the last apply, which had the profile {name}")),
+        None => heading(out, "Changes since the last apply, which had no profile"),
+    }
+    out.push_str(&changes(&last.changes));
+    if last.changes.is_empty() {
+        let paths = last.files.iter().map(|file| escape(&file.path)).join(", ");
+        let _ = writeln!(out, "  none in meaning; --diff shows the text of {paths}");
+    }
+}
+
+fn heading(out: &mut String, title: &str) {
+    let _ = writeln!(out, "\n{BOLD}{title}{BOLD:#}");
+}
+
+/// A row for each run of clauses that have kind and source in common.
+fn rows<'a>(clauses: impl Iterator<Item = &'a Clause>) -> Vec<Row> {
+    let file = |clause: &'a Clause| clause.origin.as_ref().map(|at| (at.scope, &at.file, &at.profile, &at.via));
+    let line = |clause: &Clause| clause.origin.as_ref().filter(|at| at.scope != Scope::BuiltIn).map_or(0, |at| at.line);
+    let mut rows: Vec<Row> = Vec::new();
+    let mut previous = None;
+    // Scripts are listed in the order in which they run.
+    let clauses =
+        clauses.sorted_by_key(|clause| (clause.kind, clause.content().is_none().then(|| (file(clause), line(clause)))));
+    for ((kind, _), clauses) in &clauses.chunk_by(|clause| (clause.kind, file(clause))) {
+        let clauses = clauses.collect_vec();
+        let by_line = clauses.len() <= TRACED_BY_LINE;
+        for group in clauses.chunk_by(|a, b| !by_line || line(a) == line(b)) {
+            let is_one_line = group.iter().map(|clause| line(clause)).all_equal();
+            let origin =
+                group[0].origin.clone().map(|at| Origin { line: if is_one_line { line(group[0]) } else { 0 }, ..at });
+            let is_loud = kind == Kind::Unrestricted || kind == Kind::SetupHost || kind == Kind::CleanupHost;
+            let label = kind.about().label;
+            rows.push(Row {
+                style: if is_loud { RED } else { Style::new() },
+                label: if previous.replace(label) == Some(label) { String::new() } else { label.to_owned() },
+                items: group.iter().map(|clause| clause.words.clone()).collect(),
+                source: origin.as_ref().map(Origin::to_string).unwrap_or_default(),
+            });
+        }
+    }
+    rows
+}
+
+fn origin_words(clause: &Clause) -> String {
+    clause.origin.as_ref().map(Origin::to_string).unwrap_or_default()
+}
+
+/// A line for each change: its effect, what came or went, and where it is or was written.
+pub fn changes(diff: &Diff) -> String {
+    let rows = diff.changes.iter().map(|change| {
+        let (sign, words) = change_words(change);
+        let clause = change.clause();
+        let (style, effect) = effect_words(change.effect);
+        let source = origin_words(clause);
+        Row {
+            style,
+            label: format!("{effect:8}  {sign} {}", clause.kind.about().label),
+            items: vec![words],
+            source: if change.after.is_none() && !source.is_empty() { format!("was {source}") } else { source },
+        }
+    });
+    let rows = rows.collect_vec();
+    let mut out = String::new();
+    Table::fitting(&rows).write(&mut out, &rows);
+    out
+}
+
+fn effect_words(effect: Effect) -> (Style, &'static str) {
+    match effect {
+        Effect::Wider => (RED, "wider"),
+        Effect::Narrower => (GREEN, "narrower"),
+        Effect::Neutral => (DIM, "neutral"),
+    }
+}
+
+fn change_words(change: &Change) -> (char, String) {
+    match (&change.before, &change.after) {
+        (Some(before), Some(after)) if before.words == after.words => ('~', format!("{} (edited)", after.words)),
+        (Some(before), Some(after)) => ('~', format!("{}, was {}", after.words, before.words)),
+        (Some(before), None) => ('-', before.words.clone()),
+        (None, _) => ('+', change.clause().words.clone()),
+    }
+}
+
+/// One sentence that counts the changes.
+pub fn summary(diff: &Diff) -> String {
+    let counts = diff.changes.iter().map(|change| effect_words(change.effect).1).dedup_with_count();
+    match counts.map(|(count, effect)| format!("{count} {effect}")).join(", ") {
+        counts if counts.is_empty() => "No change in what the sandbox permits.".to_owned(),
+        counts if diff.widens() => format!("The sandbox is wider: {counts}."),
+        counts => format!("The sandbox is not wider: {counts}."),
+    }
+}
+
+/// The text diffs of files.
+pub fn files(files: &[FileChange]) -> String {
+    files.iter().map(|file| unified(&file.text, "")).collect()
+}
+
+fn unified(diff: &str, indent: &str) -> String {
+    let lines = diff.split_terminator('\n').enumerate().map(|(number, line)| {
+        let style = match line.chars().next() {
+            _ if number < 2 => BOLD,
+            Some('+') => GREEN,
+            Some('-') => RED,
+            Some('@') => DIM,
+            _ => Style::new(),
+        };
+        format!("{indent}{style}{}{style:#}\n", escape_line(line))
+    });
+    lines.collect()
+}
+
+/// A line of a file, safe to print. Its tabs stay.
+pub fn escape_line(line: &str) -> String {
+    line.split('\t').map(escape).join("\t")
+}
+
+/// JSON in which no character can steer a terminal.
+pub fn json(data: &impl serde::Serialize) -> serde_json::Result<String> {
+    let mut out = String::new();
+    for character in serde_json::to_string_pretty(data)?.chars() {
+        if character <= '~' || escape(character.encode_utf8(&mut [0; 4])).starts_with(character) {
+            out.push(character);
+        } else {
+            out.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        }
+    }
+    Ok(out + "\n")
+}
+
+/// How `check` and `diff` print.
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    /// For a pull request comment
+    Markdown,
+    Json,
 }

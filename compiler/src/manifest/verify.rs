@@ -1,0 +1,70 @@
+//! Whether a bundle's files are what its settings compile to.
+
+use serde::Serialize;
+
+use super::{Manifest, newer};
+use crate::bundle::{self, Bundle, Files, SUMS, sha256};
+use crate::diagnostic::Diagnostics;
+use crate::diff::{self, FileChange};
+
+/// A bundle compiled again from its manifest.
+pub struct Verified {
+    pub bundle: Bundle,
+    /// From the given files to the compiled ones.
+    pub changes: Vec<FileChange>,
+    /// Whether older templates explain the changes. Otherwise the files were edited.
+    pub is_older: bool,
+}
+
+pub fn verify(files: &Files) -> Result<Verified, Diagnostics> {
+    let manifest = Manifest::read(files)?;
+    let (revision, known) = (manifest.template_revision, hole_templates::REVISION);
+    if revision > known {
+        return Err(newer(&format!("the bundle has template revision {revision}, and this hole has {known}")).into());
+    }
+    let bundle = manifest.compile(files)?;
+    Ok(Verified { changes: diff::files(files, bundle.files()), is_older: revision < known && is_whole(files), bundle })
+}
+
+/// Why committed files differ from what the settings compile to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Drift {
+    /// The settings, or a file that they name, changed since.
+    Stale,
+    /// The settings are the same, but another version of hole compiled them.
+    Templates,
+    /// A file was changed, added or removed by hand.
+    Edited,
+}
+
+/// `None` if the files are exactly those of `bundle`.
+pub fn drift(committed: &Files, bundle: &Bundle) -> Option<Drift> {
+    if committed == bundle.files() {
+        return None;
+    }
+    let (Ok(old), Ok(new)) = (Manifest::read(committed), Manifest::read(bundle.files())) else {
+        return Some(Drift::Edited);
+    };
+    let same_inputs =
+        old.inputs.len() == new.inputs.len() && old.inputs.iter().zip(&new.inputs).all(|(a, b)| a.is_same(b));
+    Some(match (old.settings == new.settings && same_inputs, old.template_revision == new.template_revision) {
+        _ if !is_whole(committed) => Drift::Edited,
+        (false, _) => Drift::Stale,
+        (true, false) => Drift::Templates,
+        (true, true) => Drift::Edited,
+    })
+}
+
+fn is_whole(files: &Files) -> bool {
+    files.get(SUMS).is_some_and(|sums| *sums == bundle::sums(files.iter().filter(|(path, _)| *path != SUMS)).as_bytes())
+}
+
+/// Gives back the line endings that git changed at checkout. A file keeps them if its sum says it was made so.
+pub fn undo_line_ending_conversion(files: &mut Files) {
+    let sums = String::from_utf8_lossy(files.get(SUMS).map_or(&[], Vec::as_slice)).into_owned();
+    for bytes in files.values_mut().filter(|bytes| bytes.contains(&b'\r') && !sums.contains(&sha256(bytes))) {
+        let next = bytes.iter().skip(1).map(Some).chain([None]);
+        *bytes = bytes.iter().zip(next).filter(|pair| *pair != (&b'\r', Some(&b'\n'))).map(|(byte, _)| *byte).collect();
+    }
+}

@@ -1,0 +1,64 @@
+//! The bundles that a project commits: its own settings, and nothing of the user's.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use hole_compiler::diagnostic::Diagnostic;
+use hole_compiler::trust::{self, Paths};
+use hole_compiler::value::{Expansion, Name};
+use itertools::Itertools;
+
+use crate::project::{Own, Project};
+use crate::ui;
+
+/// One for the settings without a profile, and one for each profile.
+pub fn all(project: &Path) -> Result<BTreeMap<Option<Name>, Own>> {
+    let profiles = [None].into_iter().chain(Project::own_profiles(project)?.into_iter().map(Some));
+    let all: BTreeMap<_, _> = profiles.map(|it| load(project, it.as_ref()).map(|own| (it, own))).try_collect()?;
+    warn(all.values());
+    Ok(all)
+}
+
+pub fn one(project: &Path, profile: Option<&Name>) -> Result<Own> {
+    load(project, profile).inspect(|own| warn([own]))
+}
+
+/// The one that a run builds on, with its profile. A profile that only the user defines is one of their additions.
+pub fn of_run(project: &Project) -> Result<(Option<&Name>, Own)> {
+    let profile = match &project.profile {
+        Some(name) if Project::own_profiles(&project.dir)?.contains(name) => Some(name),
+        _ => None,
+    };
+    Ok((profile, Project::load_own(&project.dir, profile)?))
+}
+
+/// Why there is no bundle, on one line.
+pub fn reason(need: &Diagnostic) -> String {
+    need.origin.as_ref().map_or_else(|| need.message.clone(), |origin| format!("{}, at {origin}", need.message))
+}
+
+/// These bundles are written where the agent reads them and printed in CI, so none may hold a hidden file.
+fn load(project: &Path, profile: Option<&Name>) -> Result<Own> {
+    let own = Project::load_own(project, profile)?;
+    if let Own::Bundle(bundle) = &own {
+        let (sandbox, variables) = (bundle.sandbox(), BTreeMap::new());
+        let expansion = Expansion { home: Path::new("/nonexistent"), project, variables: &variables };
+        let files = sandbox.materials.hooks.values().flatten().chain(&sandbox.materials.certificates);
+        let files = files.map(|file| (file.name.expand(&expansion), &file.origin));
+        let lists = sandbox.config.network.allow.iter().map(|entry| &entry.origin).unique_by(|origin| &origin.file);
+        let reads = crate::gate::locate(files.chain(lists.map(|origin| (project.join(&*origin.file), origin))));
+        let reads = reads.into_iter().filter(|read| read.named != project.join(crate::project::SETTINGS)).collect_vec();
+        let paths = Paths { expansion, reads: &reads, mounts: &[] };
+        trust::unpublishable(sandbox, &paths, &project.join(super::committed(profile))).into_result()?;
+    }
+    Ok(own)
+}
+
+fn warn<'a>(all: impl IntoIterator<Item = &'a Own>) {
+    let warnings = all.into_iter().flat_map(|own| match own {
+        Own::Bundle(bundle) => &bundle.sandbox().config.warnings[..],
+        Own::NeedsPersonal(_) => &[],
+    });
+    ui::warnings(warnings.unique_by(|warning| warning.to_string()));
+}

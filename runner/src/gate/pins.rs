@@ -1,0 +1,59 @@
+//! `--expect` and `--locked`: run what was reviewed, or nothing.
+
+use anyhow::Result;
+use hole_compiler::diff::{Diff, Effect};
+use hole_compiler::manifest;
+
+use crate::bundle_folder::own;
+use crate::project::{Own, Project};
+use crate::{bundle_folder, ui};
+
+/// A whole digest. A short one could be matched by an agent that tries settings until one fits.
+pub fn digest(text: &str) -> Result<String, &'static str> {
+    let digest = text.strip_prefix("sha256:").unwrap_or(text).to_ascii_lowercase();
+    let is_whole = digest.len() == 64 && digest.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_whole.then_some(digest).ok_or("a digest is 64 hexadecimal digits, as `hole plan` prints it")
+}
+
+pub fn expect(project: &Project, expected: &str) -> Result<()> {
+    let digest = project.bundle.digest();
+    if digest == expected {
+        return Ok(());
+    }
+    Err(ui::hint(
+        format_args!("the bundle's digest is {digest}, not the expected {expected}"),
+        "review it again with `hole plan` and the same flags; your own settings and flags are part of the digest",
+    ))
+}
+
+pub fn locked(project: &Project) -> Result<()> {
+    let (profile, own) = match own::of_run(project)? {
+        (profile, Own::Bundle(bundle)) => (profile, bundle),
+        (_, Own::NeedsPersonal(why)) => {
+            let fix = "leave out --locked, or pin the whole sandbox with --expect";
+            return Err(ui::hint(
+                format_args!("--locked needs a committed bundle, and this cannot have one: {}", own::reason(&why)),
+                fix,
+            ));
+        }
+    };
+    let (name, folder) = (bundle_folder::committed(profile), bundle_folder::in_project(&project.dir, profile)?);
+    if !folder.exists() {
+        return Err(ui::hint(
+            format_args!("--locked needs the bundle {name}, which is missing"),
+            "run `hole compile`, and review and commit it",
+        ));
+    }
+    if manifest::drift(&bundle_folder::read(&folder)?, &own).is_some() {
+        let fix = "`hole check` shows the difference, and `hole compile` writes the bundle again";
+        return Err(ui::hint(format_args!("--locked: {name} is not what the settings compile to"), fix));
+    }
+    let mut added = Diff::between(&own, &project.bundle);
+    added.changes.retain(|change| change.effect == Effect::Wider);
+    if !added.is_empty() {
+        ui::say(ui::plan::changes(&added));
+        let fix = "drop them for this run, or move them to the project's settings and run `hole compile`";
+        return Err(ui::hint(format_args!("--locked: your own settings and flags widen {name}, as listed above"), fix));
+    }
+    Ok(())
+}

@@ -1,0 +1,50 @@
+//! Changes as a pull request comment. A project's text only ever appears as code, where it cannot format anything.
+
+use hole_compiler::diagnostic::escape;
+use hole_compiler::diff::{Diff, Effect, FileChange};
+use itertools::Itertools;
+
+use super::{change_words, effect_words, escape_line, origin_words};
+
+pub fn changes(diff: &Diff) -> String {
+    if diff.is_empty() {
+        return String::new();
+    }
+    let rows = diff.changes.iter().map(|change| {
+        let (sign, words) = change_words(change);
+        let effect = effect_words(change.effect).1;
+        let effect = if change.effect == Effect::Wider { format!("**{effect}**") } else { effect.to_owned() };
+        let clause = change.clause();
+        let cells = [clause.kind.about().setting, &format!("{sign} {words}"), &origin_words(clause)];
+        format!("| {effect} | {} |\n", cells.map(cell).join(" | "))
+    });
+    format!("| Effect | Setting | Change | Where |\n|---|---|---|---|\n{}\n", rows.format(""))
+}
+
+/// The text diffs, folded away.
+pub fn files(files: &[FileChange]) -> String {
+    if files.is_empty() {
+        return String::new();
+    }
+    let text = files.iter().flat_map(|file| file.text.split_terminator('\n')).map(escape_line).join("\n");
+    let fence = backticks(&text, 3);
+    format!("<details><summary>Files</summary>\n\n{fence}diff\n{text}\n{fence}\n\n</details>\n\n")
+}
+
+pub fn code(text: &str) -> String {
+    let text = escape(text);
+    let quote = backticks(&text, 1);
+    let space = if text.contains('`') { " " } else { "" };
+    format!("{quote}{space}{text}{space}{quote}")
+}
+
+fn cell(text: &str) -> String {
+    // A backslash of the text's own would cancel the one that keeps its pipe from ending the cell.
+    if text.is_empty() { String::new() } else { code(text).replace("\\|", "\\ |").replace('|', "\\|") }
+}
+
+/// A run of backticks longer than any in `text`.
+fn backticks(text: &str, at_least: usize) -> String {
+    let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(at_least.max(longest + 1))
+}
