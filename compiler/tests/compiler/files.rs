@@ -1,1 +1,85 @@
+//! The one walk for all patterns.
 
+use std::path::Path;
+
+use hole_compiler::bind::files::{Matcher, Role, Rule};
+use hole_compiler::value::Pattern;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+fn matcher(globs: &[impl AsRef<str>]) -> Matcher {
+    Matcher::new(globs.iter().map(|glob| Rule { role: Role::Hide, glob: glob.as_ref().into(), setting: 0 })).unwrap()
+}
+
+/// What a walk hides to hide the file at `path`.
+fn mask(matcher: &Matcher, path: &str) -> Option<String> {
+    let (names, mut state) = (path.split('/').collect::<Vec<_>>(), matcher.root());
+    for (depth, name) in names.iter().enumerate() {
+        let step = matcher.step(&state, name.as_ref(), depth + 1 < names.len());
+        if !step.matched.is_empty() {
+            return Some(names[..=depth].join("/"));
+        }
+        state = step.inside?;
+    }
+    None
+}
+
+#[test]
+fn patterns_hide_the_topmost_match() {
+    let cases = [
+        (".env", ".env", Some(".env")),
+        (".env", "api/.env", None),
+        ("**/.env", "api/.env", Some("api/.env")),
+        ("*.pem", ".hidden.pem", Some(".hidden.pem")),
+        ("secrets", "secrets/a/b", Some("secrets")),
+        ("data/**", "data/a/b", Some("data")),
+        ("data/*", "data/a", Some("data")),
+        ("data/**", "data", None),
+        ("data/*/*", "data/a", None),
+        ("key[0-9]?", "key1a", Some("key1a")),
+        ("**", "a/b", Some("a")),
+        ("**/secrets", ".git/refs/heads/secrets", None),
+        ("*/config", ".git/config", None),
+        ("**/.git/config", "a/.git/config", Some("a/.git/config")),
+    ];
+    for (glob, path, hidden) in cases {
+        assert_eq!(mask(&matcher(&[glob]), path).as_deref(), hidden, "{glob} on {path}");
+    }
+}
+
+#[test]
+fn the_walk_enters_only_folders_in_which_something_can_match() {
+    let enters = |matcher: &Matcher, folder: &str| matcher.inside(Path::new(folder)).is_some();
+    let anchored = matcher(&["config/*/key", "node_modules"]);
+    assert!(enters(&anchored, "config/live"));
+    assert!(!["src", "config/live/more", "node_modules"].iter().any(|folder| enters(&anchored, folder)));
+
+    let anywhere = matcher(&["**/*.pem", "**/node_modules"]);
+    assert!(enters(&anywhere, "target/deep"));
+    assert!(!enters(&anywhere, "web/node_modules") && !enters(&anywhere, ".git"));
+
+    let built_in = Matcher::new(Rule::run_by_host()).unwrap();
+    assert!(enters(&built_in, "web") && !enters(&built_in, "web/node_modules"));
+}
+
+fn path_of(names: &'static [&'static str]) -> impl Strategy<Value = String> {
+    prop::collection::vec(prop::sample::select(names), 1..5).prop_map(|names| names.join("/"))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_file_is_hidden_exactly_if_a_glob_matches_it_or_a_folder_above(
+        globs in prop::collection::vec(path_of(&["a", "b.x", "*", "**", "*.x", "?", "[ab]"]), 1..4),
+        paths in prop::collection::vec(path_of(&["a", "b", "b.x", ".x"]), 20),
+    ) {
+        let reference: Vec<_> = globs.iter().map(|glob| Pattern::glob(glob).unwrap().compile_matcher()).collect();
+        let matcher = matcher(&globs);
+        for path in paths {
+            let mut above = Path::new(&path).ancestors().filter(|it| !it.as_os_str().is_empty());
+            let expected = above.any(|it| reference.iter().any(|glob| glob.is_match(it)));
+            prop_assert_eq!(mask(&matcher, &path).is_some(), expected, "{}", path);
+        }
+    }
+}

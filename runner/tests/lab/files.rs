@@ -1,1 +1,194 @@
+//! What the sandbox sees of the host's files. These also run on Podman.
 
+use serde_json::json;
+
+use crate::support::{Sandbox, User, eventually, is_podman};
+
+#[track_caller]
+fn await_notice(sandbox: &Sandbox, text: &str) {
+    eventually(&format!("hole says {text:?}"), || sandbox.output(), |seen| seen.stderr.contains(text));
+}
+
+/// As an editor saves.
+fn replace(user: &User, path: &str, content: &str) {
+    user.write("../saved", content);
+    std::fs::rename(user.path("../saved"), user.path(path)).unwrap();
+}
+
+fn listing(user: &User) -> Vec<String> {
+    user.sh("find . | sort").success().lines()
+}
+
+#[test]
+fn excluded_files_show_nothing_and_leave_nothing() {
+    let mut user = User::new();
+    user.project = user.mkdir("../a:b $x #1");
+    let hidden = [".env", "routes/$id.key", "deep/er/tls.pem", "secrets/token", "data/1", "data/x/2", "vault/key"];
+    for path in hidden.into_iter().chain(["node_modules/left/index.js", "../outside/key"]) {
+        user.write(path, "canary");
+    }
+    user.write("open/readme", "visible");
+    user.sh("ln -s vault linked; ln -s ../outside away; ln -s ../outside/key away.pem").success();
+    let patterns =
+        [".env", "routes/$id.key", "**/*.pem", "secrets", "data/**", "node_modules", "linked", "away", "typo"];
+
+    user.apply("", "grep -rl canary . | wc -l").success().stdout_is("8");
+
+    user.settings(json!({"files": {"exclude": patterns, "protect": ["open", "absent"]}}));
+    let before = listing(&user);
+    let sandbox = user.sandbox("");
+    sandbox.sudo("grep -Rs canary .; cat open/readme .env 'routes/$id.key'; ls -A secrets").stdout_is("visible");
+    sandbox.sudo("test -e ../outside").failure();
+    sandbox.sudo("umount .env").failure();
+    sandbox.sudo("echo changed >.env").failure();
+    sandbox.sudo("echo changed >open/readme").failure().stderr_has("Read-only");
+    // Under another name, the next start would not find the file.
+    sandbox.sudo("mv routes elsewhere").failure();
+    sandbox.sh("grep -c /data /proc/self/mountinfo").stdout_is("1");
+    sandbox.sh("cp /bin/echo node_modules/ && node_modules/echo runs").success().stdout_is("runs");
+    assert_eq!(listing(&user), before);
+    sandbox.sh("echo made >new").success();
+
+    let said = sandbox.finish().success().stderr_has("`typo` in files.exclude matches nothing");
+    said.stderr_has("`absent` in files.protect matches nothing").stderr_has("lead out of their folder");
+    user.sh("test -O new; rm new; cat .env").success().stdout_is("canary");
+    assert_eq!(listing(&user), before);
+    user.engine().assert_nothing_left();
+}
+
+#[test]
+fn includes_and_libraries_are_mounted_as_asked() {
+    let user = User::new();
+    user.write("../repository/jar", "jar");
+    user.write("../sandbox.env", "harmless");
+    user.write(".env", "canary");
+    for library in ["read", "write", "flag"] {
+        user.write(format!("../{library}/code"), library);
+        user.write(format!("../{library}/private"), "canary");
+        user.write(format!("../{library}/.env"), "the library's");
+        let old_keys = json!({"files": {"exclude": ["private"]}, "network": {"domainWhitelist": ["example.com"]}});
+        user.write(format!("../{library}/.hole/settings.json"), old_keys.to_string());
+    }
+    user.settings(json!({
+        "files": {
+            "exclude": [".env"],
+            "include": {"../repository": "~/.m2/repository", "../sandbox.env": ".env", "../missing": "/missing"},
+        },
+        "libraries": {"../read": "/libs/read", "../write": {"path": "/libs/write", "readwrite": true}},
+    }));
+
+    let sandbox = user.sandbox("--library ../flag");
+    sandbox.sh("cat ~/.m2/repository/jar .env").success().stdout_is("jarharmless");
+    sandbox.sh("mkdir ~/.m2/wrapper && echo new >~/.m2/repository/new").success();
+    sandbox.sh("cat /libs/{read,write}/code ../flag/code").success().stdout_is("readwriteflag");
+    sandbox.sudo("cat /libs/{read,write}/private ../flag/private").success().stdout_is("");
+    sandbox.sh("cat /libs/read/.env").success().stdout_is("the library's");
+    sandbox.sh("echo new >/libs/write/new").success();
+    for path in ["/libs/read/new", "../flag/new", "/libs/write/.hole/settings.json"] {
+        sandbox.sudo(&format!("echo new >{path}")).failure().stderr_has("Read-only");
+    }
+    sandbox.sh("test -e /missing").failure();
+    sandbox.finish().success().stderr_has("missing does not exist");
+    user.sh("cat ../repository/new ../write/new").success().stdout_is("new\nnew");
+}
+
+#[test]
+fn what_the_host_replaces_or_adds_is_hidden_again() {
+    let user = User::new();
+    user.write(".env", "first");
+    user.git_init();
+    user.global_settings(json!({"files": {"exclude": [".env", "**/*.pem", "secrets"]}}));
+    let sandbox = user.sandbox("");
+
+    replace(&user, ".env", "canary");
+    await_notice(&sandbox, "now hidden: .env");
+    user.write("../made/below/a $b.pem", "canary");
+    user.write("../made/below/open", "visible");
+    user.sh("mv ../made made").success();
+    await_notice(&sandbox, "now hidden: made/below/a $b.pem");
+    user.write("../secrets/token", "canary");
+    user.sh("mv ../secrets secrets").success();
+    await_notice(&sandbox, "now hidden: secrets");
+    sandbox.sudo("grep -rs canary .; cat made/below/open").stdout_is("visible");
+    sandbox.sudo("echo changed >.env").failure();
+    sandbox
+        .sh("echo scratch >secrets/own && git add -A && git status --short")
+        .success()
+        .stdout_is("A  made/below/open");
+
+    // Git writes its config by rename too.
+    user.sh("git config example.key value").success();
+    eventually("the config is read-only again", || sandbox.sh("test -w .git/config"), |seen| !seen.succeeded());
+    sandbox.sh("git config example.key").success().stdout_is("value");
+
+    sandbox.finish().success().stderr_has("replaced on the host, and readable in the sandbox until hidden: .env");
+    user.sh("cat .env secrets/*").success().stdout_is("canarycanary");
+    user.engine().assert_nothing_left();
+}
+
+/// Puts a script before the engine's client, which does `fault` for the arguments that match `case`.
+fn inject(user: &User, case: &str, fault: &str) {
+    let client = if is_podman() { "podman" } else { "docker" };
+    let real = user.sh(&format!("command -v {client}")).success().stdout;
+    // Through a variable, so that hole does not take a script that names podman for the other engine.
+    let script = format!("#!/bin/sh\nreal={real}case \"$*\" in {case}) {fault} ;; esac\nexec \"$real\" \"$@\"\n");
+    user.write_script(format!("../bin/{client}"), &script);
+}
+
+#[test]
+fn a_file_replaced_during_the_start_is_hidden_before_the_agent_runs() {
+    let user = User::new();
+    user.write(".env", "first");
+    user.write("open", "visible");
+    user.settings(json!({"files": {"exclude": [".env*"]}}));
+    // The mounts are made by then, and no watcher runs yet.
+    let save = format!("(cd '{}'; echo canary >saved; mv saved .env; echo canary >.env.new)", user.project.display());
+    inject(&user, "exec*/opt/hole/prepare*", &save);
+
+    user.apply("", "cat .env .env.new open").success().stdout_is("visible").stderr_has("now hidden: .env, .env.new");
+    assert_eq!(user.read(".env"), "canary\n");
+}
+
+#[test]
+fn a_file_that_cannot_be_hidden_again_halts_the_sandbox() {
+    let user = User::new();
+    user.write(".env", "first");
+    user.settings(json!({"files": {"exclude": [".env"]}}));
+    let release = user.dir.join("release");
+    let stall = format!("for _ in $(seq 1200); do [ -e '{}' ] && break; sleep 0.1; done; exit 1", release.display());
+    inject(&user, "run*/cover.pl*", &stall);
+    let sandbox = user.sandbox("");
+
+    replace(&user, ".env", "second");
+    // The user hears of it while the engine has not answered.
+    await_notice(&sandbox, "replaced on the host");
+    user.write(release, "");
+    let ended = eventually("hole ends", || sandbox.output(), |seen| seen.code.is_some());
+    ended.failure().stderr_has("halting the sandbox: cannot hide .env").lacks("now hidden");
+    user.engine().assert_nothing_left();
+}
+
+#[test]
+fn a_project_that_the_engine_sees_as_empty_is_an_error() {
+    let user = User::new();
+    user.write("readme", "text");
+    user.apply("", "cat readme").success().stdout_is("text");
+
+    // As in a virtual machine that does not share the folder.
+    inject(&user, "compose*' up'*", &format!("rm -f '{}'", user.path("readme").display()));
+    user.apply("", "echo started").code(125).lacks("started").stderr_has("as empty").stderr_has("shared folders");
+}
+
+#[test]
+fn a_kept_sandbox_hides_the_files_of_the_day_it_comes_back() {
+    let user = User::new();
+    user.write("old.key", "canary");
+    user.settings(json!({"files": {"exclude": ["*.key"]}}));
+    user.apply("--name kept", "cat old.key; echo mine >~/note").success().stdout_is("");
+    user.hole("stop kept").success();
+
+    user.sh("mv old.key new.key").success();
+    user.apply("--name kept", "ls; cat new.key ~/note").success().stdout_is("new.key\nmine");
+    user.hole("stop kept --rm --force").success();
+    user.sh("ls; cat new.key").success().stdout_is("new.key\ncanary");
+}

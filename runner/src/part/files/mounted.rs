@@ -92,3 +92,16 @@ impl Mounted {
         self.trees.iter().filter_map(move |tree| Some(tree.target.join(inside(tree)?)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_is_read() {
+        let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/1").join(super::super::MOUNTED);
+        let mounted = Mounted::load(&fixture).unwrap().unwrap();
+        assert_eq!(mounted.covered[0].effect, Effect::Hide);
+        assert_eq!(mounted.targets(&mounted.covered[0].path).collect::<Vec<_>>(), [Path::new("/libs/lib/.env")]);
+    }
+}

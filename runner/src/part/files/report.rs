@@ -73,3 +73,19 @@ fn fingerprint(path: &Path, roots: &[&Path]) -> Option<String> {
     }
     Some(sha256(bytes))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_is_read_and_its_fingerprints_still_hold() {
+        let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/1").join(super::super::BASELINE);
+        let baseline = Baseline::load(&fixture).unwrap().unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        std::fs::write(root.join(".envrc"), "first").unwrap();
+        let now = fingerprint(&root.join(".envrc"), &[&root]);
+        assert_eq!(baseline.files.get("/home/ada/project/.envrc"), now.as_ref());
+    }
+}
