@@ -199,3 +199,17 @@ fn remove_relays(handle: &Handle, names: &[String]) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_format_is_read() {
+        let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1/ports.json");
+        let record = Record::load(fixture.as_ref()).unwrap().unwrap();
+        assert!(record.exposed.contains(&"53/udp".parse().unwrap()));
+        assert!(record.exposed.contains(&record.published[0].asked()));
+        assert_eq!(record.published[0].to_string(), "32768->5432/tcp");
+    }
+}
