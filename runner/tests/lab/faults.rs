@@ -1,0 +1,196 @@
+//! What goes wrong around a sandbox: killed processes, a stopped engine, a full disk, damaged files.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::thread;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::json;
+
+use crate::support::{Run, User, World, eventually, eventually_equals};
+
+/// Puts a `docker` on the user's PATH that runs `before`, and then the real one.
+fn wrap_engine(user: &User, before: &str) {
+    let real = user.sh("command -v docker").success().stdout;
+    user.write_script("../bin/docker", &format!("#!/bin/bash\n{before}\nexec {} \"$@\"\n", real.trim()));
+}
+
+/// Waits until neither a hole nor a supervisor looks after any sandbox.
+fn wait_until_unattended(user: &User) {
+    let held = || {
+        let files = walkdir::WalkDir::new(&user.hole_home).max_depth(3).into_iter().flatten();
+        let locks = files.map(|entry| entry.into_path()).filter(|path| path.extension().is_some_and(|it| it == "lock"));
+        locks.filter(|path| File::open(path).is_ok_and(|file| file.try_lock_shared().is_err())).collect::<Vec<_>>()
+    };
+    eventually("no lock is held", held, Vec::is_empty);
+}
+
+fn kill_supervisor(user: &User) {
+    let home = format!("HOLE_HOME={}\0", user.hole_home.display());
+    let read = |pid: i32, file| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    let pids = fs::read_dir("/proc").unwrap().flatten().filter_map(|it| it.file_name().to_str()?.parse().ok());
+    let is_supervisor = |pid: &i32| {
+        let leads_its_session = nix::unistd::getsid(Some(Pid::from_raw(*pid))) == Ok(Pid::from_raw(*pid));
+        leads_its_session && read(*pid, "cmdline").contains("\0supervise\0") && read(*pid, "environ").contains(&home)
+    };
+    let found: Vec<i32> = pids.filter(is_supervisor).collect();
+    assert_eq!(found.len(), 1);
+    kill(Pid::from_raw(found[0]), Signal::SIGKILL).unwrap();
+}
+
+fn with_cleanup_hook(user: &User) {
+    user.write("cleanup.sh", "echo $HOLE_INSTANCE_ID >>../cleaned");
+    user.settings(json!({"hooks": {"cleanupHost": [{"script": "cleanup.sh"}]}}));
+}
+
+#[test]
+fn killed_at_any_step_nothing_is_left_after_the_next_start() {
+    let user = User::new();
+    with_cleanup_hook(&user);
+    // The caller, hole or its supervisor, dies as it makes its nth call. The call itself goes on.
+    let kill_nth = r#"
+        if [[ -n $KILL_AT ]]; then
+          step=$(flock "$STEPS" sh -c 'echo >>"$STEPS"; wc -l <"$STEPS"')
+          if ((step == KILL_AT)) && [[ $(</proc/$PPID/comm) == hole ]]; then kill -KILL "$PPID"; fi
+        fi"#;
+    user.apply("", "true").success();
+    wrap_engine(&user, kill_nth);
+    let mut runs = 1;
+    for step in 1..40 {
+        let steps = user.write(format!("../steps-{step}"), "");
+        user.hole_command("apply shell -- true").env("KILL_AT", step.to_string()).env("STEPS", &steps).run();
+        runs += 1;
+        wait_until_unattended(&user);
+        if !user.sh("ls ../.hole/run").stdout.is_empty() {
+            user.apply("", "true").success().stderr_has("left behind");
+            runs += 1;
+        }
+        user.engine().assert_nothing_left();
+        user.sh("ls ../.hole/run ../.hole/instances | grep -v :").stdout_is("");
+        let cleaned = user.read("../cleaned");
+        assert_eq!((cleaned.lines().count(), BTreeSet::from_iter(cleaned.lines()).len()), (runs, runs), "step {step}");
+        if user.read(&steps).lines().count() < step {
+            return assert!(step > 10, "the engine was called only {step} times");
+        }
+    }
+    panic!("the steps never ran out");
+}
+
+#[test]
+fn a_dead_supervisor_halts_the_sandbox_and_the_next_start_sweeps_up_after_both() {
+    let user = User::new();
+    with_cleanup_hook(&user);
+    let sandbox = user.sandbox("");
+    kill_supervisor(&user);
+    eventually("hole ends", || sandbox.output(), |output| output.code.is_some());
+    sandbox.finish().code(125).stderr_has("supervisor has died");
+    user.engine().assert_nothing_left();
+
+    let sandbox = user.sandbox("");
+    sandbox.signal(Signal::SIGSTOP);
+    kill_supervisor(&user);
+    sandbox.signal(Signal::SIGKILL);
+    wait_until_unattended(&user);
+    assert_eq!(user.engine().running().len(), 3);
+    // With its record cut short too, only the labels say what was its own.
+    user.sh("truncate -s 40 ../.hole/instances/*.json").success();
+    user.apply("", "true").success().stderr_has("left behind");
+    user.engine().assert_nothing_left();
+    assert_eq!(user.read("../cleaned").lines().count(), 3);
+}
+
+#[test]
+fn an_engine_restart_ends_a_run_and_a_kept_sandbox_returns_with_its_filter() {
+    let (user, world) = (User::on_spare_engine(), World::new());
+    let (allowed, denied) = (world.site("allowed"), world.site("denied"));
+    user.settings(json!({"network": {"allow": [allowed.name]}}));
+    user.apply("--name box", "echo mine >~/note").success();
+    let sandbox = user.sandbox("");
+
+    user.engine().stop();
+    eventually("hole ends", || sandbox.output(), |output| output.code.is_some());
+    sandbox.finish().code(125).stderr_has("the sandbox was ");
+    wait_until_unattended(&user);
+    user.apply("", "true").code(125).stderr_has("start the engine");
+
+    user.engine().start();
+    assert_eq!(user.engine().running(), [""; 0]);
+    user.sh(&format!("curl -sf {}", denied.address)).success();
+    let script = format!("curl -sfo /dev/null {} && ! curl -sf {} && cat ~/note", allowed.name, denied.address);
+    user.hole_command("apply --name box -- bash -c").arg(script).run().success().stdout_is("mine");
+    user.hole("stop box --rm").success();
+    user.engine().assert_nothing_left();
+}
+
+#[test]
+fn a_full_disk_starts_nothing_and_loses_nothing() {
+    let user = User::new();
+    user.settings(json!({"network": {"allow": ["one.example.com"]}}));
+    user.apply("", "true").success();
+    let record = user.read("../.hole/trust.json");
+    // The small disk is mounted in a mount namespace of its own, so nothing outlives the test.
+    let script = r#"
+        cp -a "$HOLE_HOME" "$HOLE_HOME.copy"; mount -t tmpfs -o size=1m full "$HOLE_HOME"
+        cp -a "$HOLE_HOME.copy/." "$HOLE_HOME"; cat /dev/zero >"$HOLE_HOME/filler" 2>/dev/null || true
+        for flags in "" --trust-project; do
+          [ -z "$flags" ] || sed -i s/one/two/ .hole/settings.json
+          code=0; setpriv --reuid "$ID" --regid "$ID" --clear-groups ../bin/hole apply shell $flags -- true || code=$?
+          echo "exit $code" >&2
+        done
+        find "$HOLE_HOME/run" "$HOLE_HOME/instances" -mindepth 1; cat "$HOLE_HOME/trust.json""#;
+    let run = Run::new("unshare").args(["--mount", "bash", "-ec", script]).current_dir(&user.project);
+    let run = run.env("HOLE_HOME", &user.hole_home).env("HOME", &user.home).env("ID", user.uid.to_string());
+    let output = run.run().success().stdout_is(&record).stderr_has("No space left");
+    assert_eq!(output.stderr.matches("free some space on that disk; no file was changed\nexit 125").count(), 2);
+    user.engine().assert_nothing_left();
+}
+
+#[test]
+fn a_damaged_record_of_a_kept_sandbox_costs_none_of_its_files() {
+    let user = User::new();
+    user.apply("--name box", "echo mine >~/note").success();
+    let record = user.read("../.hole/instances/box.json");
+    user.write("../.hole/instances/box.json", &record[..50]);
+    user.apply("--name box", "true").code(125).stderr_has("box.json is damaged").stderr_has("--rm --force");
+    user.apply("", "true").success();
+    user.write("../.hole/instances/box.json", &record);
+    user.apply("--name box", "cat ~/note").success().stdout_is("mine");
+
+    user.write("../.hole/instances/box.json", "");
+    user.hole("stop box --rm --force").success();
+    user.engine().assert_nothing_left();
+    user.sh("find ../.hole/kept ../.hole/instances -mindepth 1").success().stdout_is("");
+}
+
+#[test]
+fn a_failed_build_says_why_and_leaves_nothing() {
+    let user = User::new();
+    user.write("setup.sh", "echo the setup went wrong; exit 9");
+    user.settings(json!({"hooks": {"setup": [{"script": "setup.sh"}]}}));
+    user.apply("", "true").code(125).stderr_has("building the agent image").stderr_has("the setup went wrong");
+    user.engine().assert_nothing_left();
+    user.sh("find ../.hole/run ../.hole/build -mindepth 1").success().stdout_is("");
+}
+
+#[test]
+fn twenty_starts_at_once_get_distinct_subnets_and_one_build() {
+    let user = User::new();
+    // A script that no other run has, so that there is something to build.
+    user.write("setup.sh", format!("echo {}", user.dir.display()));
+    user.settings(json!({"hooks": {"setup": [{"script": "setup.sh"}]}}));
+    wrap_engine(&user, &format!(r#"[[ $1 != build ]] || echo "$3" >>{}/builds"#, user.dir.display()));
+    let sandboxes: Vec<_> = thread::scope(|scope| {
+        let starts: Vec<_> = (0..20).map(|_| scope.spawn(|| user.sandbox(""))).collect();
+        starts.into_iter().map(|start| start.join().unwrap()).collect()
+    });
+    let addresses = BTreeSet::from_iter(sandboxes.iter().map(|it| it.sh("hostname -I").success().stdout));
+    assert_eq!(addresses.len(), 20);
+    let builds = user.read("../builds");
+    let agent_builds: Vec<_> = builds.lines().filter(|tag| tag.contains("hole-agent")).collect();
+    assert_eq!(agent_builds.len(), 1, "{builds}");
+    thread::scope(|scope| sandboxes.into_iter().for_each(|it| drop(scope.spawn(|| it.finish().success()))));
+    eventually_equals(|| user.sh("ls ../.hole/run").stdout, "");
+    user.engine().assert_nothing_left();
+    user.engine().run(&["rmi", agent_builds[0]]).success();
+}
