@@ -2,7 +2,7 @@
 
 mod args;
 mod fetch;
-mod glob;
+pub mod glob;
 mod read;
 mod recipes;
 mod remembered;
@@ -77,9 +77,7 @@ impl Project {
         selection: Selection,
         variables: BTreeMap<String, String>,
     ) -> Result<Self> {
-        let global = Settings::global(home)?;
-        // In the home folder, the project's file is the global one.
-        let own = Settings::of_project(dir)?.filter(|own| global.as_ref().is_none_or(|global| global.real != own.real));
+        let (global, own) = Settings::both(home, dir)?;
         let config = settings::resolve(global.as_deref(), own.as_deref(), &selection)?;
         let (mut config, materials, reads) = complete(config, home, dir, &variables)?;
         config.warnings.extend(config.unset_variables(&variables));

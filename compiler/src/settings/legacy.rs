@@ -29,6 +29,15 @@ pub struct Migration {
     pub notes: Diagnostics,
 }
 
+impl Migration {
+    pub fn diff(&self, old: &SettingsFile) -> String {
+        similar::TextDiff::from_lines(old.text(), self.text.as_str())
+            .unified_diff()
+            .header(old.name(), old.name())
+            .to_string()
+    }
+}
+
 /// The outdated parts of one file. 1.x had no profiles, so only the top level can have any.
 struct Outdated<'a> {
     domains: Option<&'a ObjectProp<'a>>,

@@ -1,10 +1,75 @@
-use anyhow::{Result, bail};
+//! `hole completions`: shell completions and the man page, both drawn from the command line's definition.
+
+use anyhow::Result;
+use clap::{Command, CommandFactory, ValueEnum};
+use clap_complete::Shell;
+use clap_mangen::Man;
 
 use super::Exit;
+use crate::cli::Cli;
+use crate::ui;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The shell to complete for, or `man` for the manual page
+    format: Format,
+}
 
-pub fn run(_args: Args) -> Result<Exit> {
-    bail!("this command is not written yet")
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Bash,
+    Zsh,
+    Fish,
+    Elvish,
+    Powershell,
+    Man,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let text = match args.format {
+        Format::Bash => completions(Shell::Bash),
+        Format::Zsh => completions(Shell::Zsh),
+        Format::Fish => completions(Shell::Fish),
+        Format::Elvish => completions(Shell::Elvish),
+        Format::Powershell => completions(Shell::PowerShell),
+        Format::Man => man_page()?,
+    };
+    ui::data(text);
+    Ok(Exit::FINE)
+}
+
+fn public_commands(hole: &Command) -> impl Iterator<Item = &Command> {
+    hole.get_subcommands().filter(|command| !command.is_hide_set())
+}
+
+fn completions(shell: Shell) -> String {
+    // The generator would offer hidden commands too.
+    let hole = Cli::command();
+    let mut public =
+        Command::new("hole").version(env!("CARGO_PKG_VERSION")).subcommands(public_commands(&hole).cloned());
+    let mut text = Vec::new();
+    clap_complete::generate(shell, &mut public, "hole", &mut text);
+    String::from_utf8_lossy(&text).into_owned()
+}
+
+/// One page, with a section for each command.
+fn man_page() -> Result<String> {
+    let mut hole = Cli::command().disable_help_subcommand(true);
+    hole.build();
+    let (mut text, page) = (Vec::new(), Man::new(hole.clone()));
+    for section in
+        [Man::render_title, Man::render_name_section, Man::render_synopsis_section, Man::render_extra_section]
+    {
+        section(&page, &mut text)?;
+    }
+    let mut text = String::from_utf8(text)?.replace(".SH EXTRA", ".SH DESCRIPTION");
+    for command in public_commands(&hole) {
+        let (mut part, page) = (Vec::new(), Man::new(command.clone()));
+        for section in [Man::render_synopsis_section, Man::render_description_section, Man::render_options_section] {
+            section(&page, &mut part)?;
+        }
+        let part = String::from_utf8(part)?.replace(".SH ", ".SS ");
+        text += &format!(".SH \"HOLE {}\"\n{part}", command.get_name().to_uppercase());
+    }
+    Ok(text)
 }

@@ -1,10 +1,113 @@
-use anyhow::{Result, bail};
+//! `hole doctor`: checks what a start needs, and says how to fix what is wrong.
+
+mod sharing;
+
+use anyhow::Result;
+use hole_compiler::bind::{EngineKind, Subnets};
+use hole_compiler::value::SubnetPool;
+use itertools::Itertools;
 
 use super::Exit;
+use crate::engine::Engine;
+use crate::project::{Project, SandboxArgs};
+use crate::store::Home;
+use crate::{host, sandbox, ui};
+
+/// The oldest releases that hole is tested on. An older Docker also leaks look-ups past a network's resolver.
+const OLDEST_DOCKER: (u32, u32) = (26, 0);
+const OLDEST_PODMAN: (u32, u32) = (5, 0);
+const OLDEST_COMPOSE: (u32, u32) = (2, 26);
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    sandbox: SandboxArgs,
+}
 
-pub fn run(_args: Args) -> Result<Exit> {
-    bail!("this command is not written yet")
+#[derive(Default)]
+struct Report {
+    failed: bool,
+}
+
+impl Report {
+    /// Prints one line, and for a failure its cause and fix.
+    fn check<T>(&mut self, subject: &str, result: Result<(T, String)>) -> Option<T> {
+        match result {
+            Ok((value, found)) => {
+                line("ok", subject, &found);
+                Some(value)
+            }
+            Err(error) => {
+                line("FAILED", subject, "");
+                ui::error(&error);
+                self.failed = true;
+                None
+            }
+        }
+    }
+}
+
+fn line(verdict: &str, subject: &str, found: &str) {
+    ui::data(format_args!("{}\n", format!("{verdict:<8}{subject:<14}{}", ui::printable(found)).trim_end()));
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let home = Home::locate()?;
+    let mut report = Report::default();
+    let project = report.check("settings", settings(&home, &args.sandbox));
+    report.check("hole's home", writable(&home));
+    let Some(engine) = report.check("engine", engine()) else {
+        ["compose", "subnet pool", "file sharing"]
+            .iter()
+            .for_each(|subject| line("skipped", subject, "needs the engine"));
+        return Ok(Exit::NO);
+    };
+    report.check("compose", engine.compose_version().and_then(|found| recent("Compose", &found, OLDEST_COMPOSE)));
+    report.check("subnet pool", pool(&engine, project.as_ref()));
+    match project.as_ref().map(|project| sharing::check(&engine, &home, project).transpose()) {
+        Some(Some(result)) => drop(report.check("file sharing", result.map(|found| ((), found)))),
+        Some(None) => line("skipped", "file sharing", "needs an image: run `hole build`, then check again"),
+        None => line("skipped", "file sharing", "needs sound settings"),
+    }
+    Ok(if report.failed { Exit::NO } else { Exit::FINE })
+}
+
+fn settings(home: &Home, args: &SandboxArgs) -> Result<(Project, String)> {
+    let project = Project::load(home, args)?;
+    ui::warnings(&project.bundle.sandbox().config.warnings);
+    ui::warnings(&sandbox::preview(home, &project, &sandbox::Request::default())?.warnings);
+    let files = project.settings_files.iter().map(|path| path.display()).join(", ");
+    Ok((project, if files.is_empty() { "none yet; `hole init` writes a starter file".to_owned() } else { files }))
+}
+
+fn writable(home: &Home) -> Result<((), String)> {
+    let folder = home.path().ancestors().find(|folder| folder.exists()).unwrap_or(home.path());
+    let fix = "make it yours and writable, or set HOLE_HOME to a folder that is";
+    tempfile::tempfile_in(folder)
+        .map_err(|error| ui::hint(format_args!("cannot write in {}: {error}", folder.display()), fix))?;
+    Ok(((), home.as_str().to_owned()))
+}
+
+fn engine() -> Result<(Engine, String)> {
+    let engine = Engine::detect()?;
+    let oldest = if engine.kind == EngineKind::Podman { OLDEST_PODMAN } else { OLDEST_DOCKER };
+    let ((), found) = recent(engine.name(), &engine.version()?, oldest)?;
+    Ok((engine, found))
+}
+
+/// A version that is not numbers, as of a development build, passes.
+fn recent(program: &str, version: &str, oldest: (u32, u32)) -> Result<((), String)> {
+    let version = version.trim().trim_start_matches('v');
+    let numbers = version.split(|c: char| !c.is_ascii_digit()).map_while(|number| number.parse().ok()).next_tuple();
+    if numbers.is_some_and(|numbers: (u32, u32)| numbers < oldest) {
+        let fix = format!("upgrade {program} to {}.{} or newer", oldest.0, oldest.1);
+        return Err(ui::hint(format_args!("{program} {version} is older than any that hole is tested on"), fix));
+    }
+    Ok(((), format!("{program} {version}")))
+}
+
+fn pool(engine: &Engine, project: Option<&Project>) -> Result<((), String)> {
+    let pool = project.map_or(SubnetPool::default().get(), |project| Subnets::pool(project.bundle.sandbox()));
+    Subnets::allocate(pool, &[engine.subnets()?, host::routes::routes()].concat(), "")?;
+    Ok(((), format!("{pool} has room")))
 }

@@ -1,10 +1,44 @@
-use anyhow::{Result, bail};
+//! `hole migrate`: brings 1.x settings up to date, in place.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hole_compiler::settings::legacy;
 
 use super::Exit;
+use crate::project::{self, Settings};
+use crate::store::Home;
+use crate::ui;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The project's folder. Its settings and your global ones are both migrated
+    #[arg(default_value = ".", value_hint = clap::ValueHint::DirPath)]
+    path: PathBuf,
+    /// Show the changes and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
 
-pub fn run(_args: Args) -> Result<Exit> {
-    bail!("this command is not written yet")
+pub fn run(args: Args) -> Result<Exit> {
+    let (global, own) = Settings::both(&Home::locate()?, &project::locate(&args.path)?)?;
+    // Both are worked out before either is written. The project's goes first, since it needs the global ports.
+    let mut migrations = Vec::new();
+    for (settings, above) in [(&own, global.as_deref()), (&global, None)] {
+        if let Some(settings) = settings {
+            migrations.extend(legacy::migrate(settings, above)?.map(|migration| (settings, migration)));
+        }
+    }
+    if migrations.is_empty() {
+        ui::say("Nothing to migrate: there are no 1.x settings here.");
+    }
+    for (settings, migration) in migrations {
+        ui::data(format_args!("{}\n", ui::printable(migration.diff(settings))));
+        if !args.dry_run {
+            project::rewrite(&settings.path, &settings.encode(&migration.text))?;
+            ui::say(format_args!("Migrated {}", ui::printable(settings.name())));
+        }
+        ui::warnings(&migration.notes);
+    }
+    Ok(Exit::FINE)
 }

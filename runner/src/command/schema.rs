@@ -1,10 +1,14 @@
-use anyhow::{Result, bail};
+//! `hole schema`: the JSON Schema of the settings, for editors.
+
+use anyhow::Result;
 
 use super::Exit;
+use crate::ui;
 
 #[derive(clap::Args)]
 pub struct Args {}
 
-pub fn run(_args: Args) -> Result<Exit> {
-    bail!("this command is not written yet")
+pub fn run(Args {}: Args) -> Result<Exit> {
+    ui::data(format_args!("{:#}\n", hole_compiler::settings::schema()));
+    Ok(Exit::FINE)
 }

@@ -11,7 +11,7 @@ const MOST_VISITED: usize = 200_000;
 
 /// The files that match, in the order of their paths' bytes. As in a shell, a wildcard skips names that start with a
 /// dot, and `**` follows no links.
-pub(super) fn matches(pattern: &Path) -> io::Result<Vec<PathBuf>> {
+pub fn matches(pattern: &Path) -> io::Result<Vec<PathBuf>> {
     let mut found = vec![PathBuf::new()];
     let mut visited = 0;
     let mut parts = pattern.iter().map(|part| part.to_string_lossy()).peekable();

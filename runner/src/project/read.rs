@@ -77,6 +77,14 @@ impl Settings {
         Self::read(&path, Scope::Global, &below_home.as_ref().unwrap_or(&path).to_string_lossy())
     }
 
+    /// The global settings and the project's.
+    pub fn both(home: &Home, dir: &Path) -> Result<(Option<Self>, Option<Self>)> {
+        let global = Self::global(home)?;
+        // In the home folder, the project's file is the global one.
+        let own = Self::of_project(dir)?.filter(|own| global.as_ref().is_none_or(|global| global.real != own.real));
+        Ok((global, own))
+    }
+
     /// `dir` must have its links resolved.
     pub fn of_project(dir: &Path) -> Result<Option<Self>> {
         Self::of_folder(dir, SETTINGS)
