@@ -1,5 +1,6 @@
 //! What the sandbox may reach: the merged allow-list, and the secrets that the gateway adds.
 
+mod change;
 mod injection;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,6 +9,7 @@ use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
+pub use change::Change;
 pub use injection::{Injection, placeholder};
 
 use crate::diagnostic::Sourced;
