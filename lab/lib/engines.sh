@@ -70,5 +70,10 @@ carry_images() {
     [[ $("$client" image inspect --format '{{.Id}}' "$image" 2>/dev/null | sed 's/^sha256://') == \
       "$("${main[@]}" image inspect --format '{{.Id}}' "$image" | sed 's/^sha256://')" ]] || missing+=("$image")
   done
-  ((${#missing[@]} == 0)) || "${main[@]}" save "${missing[@]}" | "$client" load --quiet >/dev/null
+  ((${#missing[@]})) || return 0
+  "${main[@]}" save "${missing[@]}" | "$client" load --quiet >/dev/null
+  # Podman takes a loaded image with a short name for a local one.
+  for image in "${missing[@]}"; do
+    [[ $client != podman || $image == */* ]] || podman tag "$image" "docker.io/library/$image"
+  done
 }

@@ -46,16 +46,20 @@ fetch_docker() {
   ln -sf "$usr"/libexec/docker/cli-plugins/* "$cache/plugins/debian/"
 }
 
-# Unpacked, not installed, so that the machine gains no service.
-fetch_servers() (
-  apt_install openssh-client tmux
-  rm -rf "$cache/servers"
-  mkdir -p "$cache/servers"
-  cd "$cache/servers"
+# unpack_packages FOLDER PACKAGE...: without installing them, so that the machine gains no service.
+unpack_packages() (
+  rm -rf "$1"
+  mkdir -p "$1"
+  cd "$1"
   locked apt apt_update
-  apt-get download -qq -o APT::Sandbox::User=root docker-registry openssh-server
+  locked apt apt-get download -qq -o APT::Sandbox::User=root "${@:2}"
   for package in *.deb; do dpkg-deb --extract "$package" .; done
 )
+
+fetch_servers() {
+  apt_install openssh-client tmux
+  unpack_packages "$cache/servers" docker-registry openssh-server
+}
 
 fetch_current_compose() {
   say "fetching the current Compose"
