@@ -24,7 +24,7 @@ fn broad_mounts_are_refused_unless_asked_for() {
     user.set_env("HOLE_HOME", hole_home);
     user.sh("ln -s .. up").success();
 
-    plan(&user, ".").success();
+    plan(&user, ".").success().lacks("refusing");
     let refused = [
         ("/", "the whole file system"),
         ("..", "is your home folder"),
@@ -38,12 +38,11 @@ fn broad_mounts_are_refused_unless_asked_for() {
     ];
     for (words, reason) in refused {
         plan(&user, words)
-            .failure()
             .stderr_has("refusing to mount")
             .stderr_has(reason)
             .stderr_has("--allow-broad-mount");
     }
-    plan(&user, "../engine --allow-broad-mount").success();
+    plan(&user, "../engine --allow-broad-mount").success().lacks("refusing");
 }
 
 #[test]
@@ -55,14 +54,14 @@ fn links_in_a_repository_mount_nothing_outside_it() {
 
     for path in ["out", "out/key", "../via"] {
         user.settings(json!({"files": {"include": {path: "/data"}}}));
-        plan(&user, "").failure().stderr_has("project/out leads out of").stderr_has("settings.json");
+        plan(&user, "").stderr_has("project/out leads out of").stderr_has("settings.json");
     }
     user.settings(json!({"files": {"include": {"in": "/data"}}}));
-    plan(&user, "").success();
+    plan(&user, "").success().lacks("leads out");
 
     user.write("../private/settings.json", "{}");
     user.sh("mkdir ../library; ln -s ../private ../library/.hole").success();
-    plan(&user, "--library ../library").failure().stderr_has("cannot tell what to hide");
+    plan(&user, "--library ../library").stderr_has("cannot tell what to hide");
 
     user.git_init();
     user.sh("rm -r .git/hooks; ln -s ../../private .git/hooks").success();
@@ -107,9 +106,9 @@ fn the_plan_warns_and_says_what_is_hidden() {
     shown.lacks(".env.example").lacks("test.pem").lacks("canary");
 
     user.settings(json!({"files": {"include": {"data": "~/.ssh"}}}));
-    plan(&user, "").failure().stderr_has("project/data").stderr_has("are both mounted at");
+    plan(&user, "").stderr_has("project/data").stderr_has("are both mounted at");
     user.settings(json!({"files": {"include": {"data": "/opt/hole/prepare.d"}}}));
-    plan(&user, "").failure().stderr_has("would cover hole's own files");
+    plan(&user, "").stderr_has("would cover hole's own files");
 }
 
 #[test]

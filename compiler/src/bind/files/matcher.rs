@@ -149,7 +149,7 @@ fn split(rule: &Rule) -> (Vec<&str>, bool) {
     let mut parts: Vec<_> = rule.glob.split('/').collect();
     // `data/**` and `data/*` take one mount for the folder, however much it holds.
     let kept = parts.iter().rposition(|part| !matches!(*part, "*" | "**")).map_or(0, |last| last + 1);
-    let takes_all = parts[kept..].iter().filter(|part| **part == "*").count() <= 1;
+    let takes_all = parts[kept..].iter().rev().skip(1).all(|part| *part == "**");
     if matches!(rule.role, Role::Hide | Role::Protect) && takes_all && (1..parts.len()).contains(&kept) {
         parts.truncate(kept);
         return (parts, true);
