@@ -125,9 +125,10 @@ pub fn command(binding: &Binding) -> Result<Vec<String>, Diagnostics> {
     Ok(launch.command)
 }
 
-/// The deliveries that move a running gateway, and nothing else, to this bundle.
+/// The deliveries that move a running sandbox's filter, and nothing else, to this bundle.
 pub fn bind_gateway(binding: &Binding, facts: &network::Facts) -> Result<Vec<Delivery>, Diagnostics> {
     let mut launch = Launch::default();
     network::bind(binding, facts, &mut launch)?;
-    Ok(launch.deliveries.into_iter().filter(|delivery| delivery.service == compose::GATEWAY).collect())
+    let gateway = launch.deliveries.into_iter().filter(|delivery| delivery.service == compose::GATEWAY);
+    Ok(gateway.chain(sidecar::follow_allow_list(binding)).collect())
 }

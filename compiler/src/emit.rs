@@ -5,7 +5,6 @@ pub(crate) mod container;
 pub(crate) mod files;
 pub(crate) mod gateway;
 pub(crate) mod hooks;
-pub(crate) mod ports;
 pub(crate) mod sidecar;
 pub(crate) mod workspace;
 
@@ -28,7 +27,6 @@ pub(crate) fn emit(sandbox: &Sandbox) -> Result<(Files, Compose), Diagnostics> {
     files::emit(sandbox, &mut draft);
     workspace::emit(sandbox, &mut draft);
     sidecar::emit(sandbox, &mut draft);
-    ports::emit(sandbox, &mut draft);
     draft.add(bundle::COMPOSE, format!("{COMPOSE_HEADER}{}", draft.compose.to_yaml()?));
     // Last, since the manifest says where the other files hold its inputs.
     crate::manifest::emit(sandbox, &mut draft);

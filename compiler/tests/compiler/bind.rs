@@ -67,7 +67,7 @@ fn each_change_takes_the_least_that_applies_it() {
         (r#"{"environment": {"A": "b"}, "agents": {"claude": {"args": ["-v"]}}}"#, Transition::InPlace),
         (r#"{"files": {"exclude": [".env"]}}"#, Transition::Restart),
         (r#"{"libraries": {"../x": "/x"}}"#, Transition::Restart),
-        (r#"{"network": {"ports": ["8080"]}}"#, Transition::Restart),
+        (r#"{"network": {"ports": ["8080"]}}"#, Transition::InPlace),
         (r#"{"container": {"memoryLimit": "1g"}}"#, Transition::Restart),
         (r#"{"dependencies": ["make"]}"#, Transition::NewSandbox("its image")),
         (r#"{"network": {"subnetPool": "10.99.0.0/16"}}"#, Transition::NewSandbox("its networks")),

@@ -18,9 +18,19 @@ pub(super) const REGISTRY_LOCK: &str = "instances";
 
 /// Every sandbox, oldest first. One whose record cannot be read is warned about and left out.
 pub fn all(home: &Home) -> Vec<Handle> {
-    let ids = names_in(&home.join("instances")).into_iter().filter_map(|it| Some(it.strip_suffix(".json")?.to_owned()));
+    let ids = recorded_ids(home);
     let warn = |error| ui::warn_of(&error);
     ids.filter_map(|id| load(home, &id).map_err(warn).ok()?).sorted_by_key(|handle| handle.instance.started).collect()
+}
+
+/// The ids of the sandboxes that have a record or a folder, but no record that can be read.
+pub fn unreadable(home: &Home) -> Vec<String> {
+    let ids = recorded_ids(home).chain([true, false].into_iter().flat_map(|kept| names_in(&folders(home, kept))));
+    ids.unique().filter(|id| !matches!(Instance::load(&record_path(home, id)), Ok(Some(_)))).collect()
+}
+
+fn recorded_ids(home: &Home) -> impl Iterator<Item = String> + use<> {
+    names_in(&home.join("instances")).into_iter().filter_map(|file| Some(file.strip_suffix(".json")?.to_owned()))
 }
 
 /// The sandbox with this name or id.
@@ -122,9 +132,9 @@ fn names_in(folder: &Path) -> Vec<String> {
 /// Gives the sandbox two subnets that no other sandbox, no route of the host and nothing in `taken` overlaps.
 pub(super) fn assign_subnets(handle: &mut Handle, pool: ipnet::Ipv4Net, taken: &[ipnet::Ipv4Net]) -> Result<()> {
     let _registry = handle.home.lock(REGISTRY_LOCK)?;
-    let others = names_in(&handle.home.join("instances")).into_iter().filter_map(|file| {
-        let other = Instance::load(&handle.home.join("instances").join(file)).ok()??;
-        (other.identity.id != handle.id()).then_some([other.subnets.sandbox, other.subnets.egress])
+    let others = recorded_ids(&handle.home).filter(|id| id != handle.id()).filter_map(|id| {
+        let other = Instance::load(&record_path(&handle.home, &id)).ok()??;
+        Some([other.subnets.sandbox, other.subnets.egress])
     });
     let taken: Vec<_> = others.flatten().chain(host::routes::routes()).chain(taken.iter().copied()).collect();
     handle.instance.subnets = Subnets::allocate(pool, &taken, &handle.instance.identity.name)?;
