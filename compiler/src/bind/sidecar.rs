@@ -1,6 +1,6 @@
 //! Gives the Docker sidecar the workspace, the user's variables and the image cache.
 
-use std::path::Path;
+mod mirror;
 
 use itertools::Itertools;
 
@@ -11,34 +11,6 @@ use crate::compose::{AGENT, Mount, SIDECAR, Volume, words};
 use crate::diagnostic::{Diagnostic, Diagnostics, Scope};
 use crate::emit::sidecar::{CACHE, SIDECAR_NETLOCK, is_enabled, uses_cache};
 use crate::materials::Script;
-
-/// Root in the sidecar runs programs and reads files from these, so nothing of the agent's may cover them.
-const SYSTEM_FOLDERS: [&str; 24] = [
-    "/bin",
-    "/dev",
-    "/etc",
-    "/lib",
-    "/lib64",
-    "/proc",
-    "/run",
-    "/sbin",
-    "/sys",
-    "/usr/bin",
-    "/usr/lib",
-    "/usr/lib64",
-    "/usr/libexec",
-    "/usr/local/bin",
-    "/usr/local/lib",
-    "/usr/local/sbin",
-    "/usr/local/share/ca-certificates",
-    "/usr/sbin",
-    "/usr/share/ca-certificates",
-    "/var/lib/docker",
-    "/var/lib/hole",
-    "/var/lock",
-    "/var/log",
-    "/var/run",
-];
 
 /// The daemon's user and group when the host's are root's, which would own the kernel's files in /proc.
 const STAND_IN_FOR_ROOT: u32 = 1000;
@@ -53,7 +25,7 @@ pub(crate) fn bind(binding: &Binding, facts: &Facts, launch: &mut Launch) -> Res
     if !is_enabled(binding.sandbox()) {
         return Ok(());
     }
-    mirror_workspace(launch);
+    mirror::mirror_workspace(binding, launch);
     if facts.has_cache {
         let name = Cache::of(binding.hole_home).socket_volume();
         launch.compose.volumes.insert(CACHE.into(), Volume { name, external: true, ..Volume::default() });
@@ -74,22 +46,6 @@ pub(crate) fn bind(binding: &Binding, facts: &Facts, launch: &mut Launch) -> Res
 /// What opens or cuts the way to the cache when the allow-list of a running sandbox changes.
 pub(super) fn follow_allow_list(binding: &Binding) -> Option<Delivery> {
     is_enabled(binding.sandbox()).then(|| Delivery::new(SIDECAR, Stage::Seal, ["sh", "/etc/hole/hub.sh"]))
-}
-
-fn mirror_workspace(launch: &mut Launch) {
-    let is_system = |mount: &&Mount| {
-        let target = Path::new(&mount.target);
-        SYSTEM_FOLDERS.iter().any(|folder| target.starts_with(folder) || Path::new(folder).starts_with(target))
-    };
-    let left_out: Vec<_> = launch.workspace_mounts.iter().filter(is_system).map(|it| Path::new(&it.target)).collect();
-    for target in left_out.iter().filter(|it| !left_out.iter().any(|outer| outer != *it && it.starts_with(outer))) {
-        launch.warnings.push(
-            Diagnostic::warning(format!("nested containers cannot mount {}: it is a system folder", target.display()))
-                .hint("give it a path of its own in the sandbox, such as one under /libs"),
-        );
-    }
-    let mirrored = launch.workspace_mounts.iter().filter(|mount| !is_system(mount)).cloned();
-    launch.compose.service(SIDECAR).volumes.extend(mirrored);
 }
 
 fn daemon(binding: &Binding, launch: &Launch) -> Delivery {

@@ -1,0 +1,78 @@
+//! Repeats the workspace's mounts in the sidecar, but for those that could replace the sidecar's own files.
+
+use std::path::Path;
+
+use crate::bind::{Binding, Launch};
+use crate::compose::{Mount, SIDECAR, VolumeOptions};
+use crate::diagnostic::Diagnostic;
+
+/// Root in the sidecar runs programs and reads files from these, so nothing of the agent's may cover them.
+const SYSTEM_FOLDERS: [&str; 24] = [
+    "/bin",
+    "/dev",
+    "/etc",
+    "/lib",
+    "/lib64",
+    "/proc",
+    "/run",
+    "/sbin",
+    "/sys",
+    "/usr/bin",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/libexec",
+    "/usr/local/bin",
+    "/usr/local/lib",
+    "/usr/local/sbin",
+    "/usr/local/share/ca-certificates",
+    "/usr/sbin",
+    "/usr/share/ca-certificates",
+    "/var/lib/docker",
+    "/var/lib/hole",
+    "/var/lock",
+    "/var/log",
+    "/var/run",
+];
+
+const EMPTY: &str = "docker-empty";
+
+pub(super) fn mirror_workspace(binding: &Binding, launch: &mut Launch) {
+    let mut wanted = std::mem::take(&mut launch.compose.service(SIDECAR).volumes);
+    wanted.extend(launch.workspace_mounts.iter().cloned());
+    wanted.sort_by(|a, b| Path::new(&a.target).cmp(Path::new(&b.target)));
+
+    let (mut mirrored, mut left_out) = (Vec::new(), Vec::new());
+    for mount in &wanted {
+        let target = Path::new(&mount.target);
+        if left_out.iter().any(|outer| target.starts_with(outer)) {
+            continue;
+        }
+        let reason = if SYSTEM_FOLDERS.iter().any(|it| target.starts_with(it) || Path::new(it).starts_with(target)) {
+            "it is a system folder"
+        } else if is_grafted(mount, &mirrored, binding) {
+            // What it covers in the agent stays covered.
+            let volume = Some(VolumeOptions { nocopy: true });
+            mirrored.push(Mount { volume, ..Mount::volume(EMPTY, &mount.target).read_only() });
+            launch.compose.volumes.entry(EMPTY.into()).or_default();
+            "it is mounted inside another mount"
+        } else {
+            mirrored.push(mount.clone());
+            continue;
+        };
+        left_out.push(target);
+        launch.warnings.push(
+            Diagnostic::warning(format!("nested containers cannot mount {}: {reason}", mount.target))
+                .hint("give it a path of its own in the sandbox, such as one under /libs"),
+        );
+    }
+    launch.compose.service(SIDECAR).volumes = mirrored;
+}
+
+/// Whether it puts a folder from elsewhere inside another mount. A link in that one could lead it
+/// onto a system folder, since the engine follows links in a mount's target.
+fn is_grafted(mount: &Mount, mirrored: &[Mount], binding: &Binding) -> bool {
+    let (source, target) = (Path::new(&mount.source), Path::new(&mount.target));
+    let place = |outer: &Mount| Some(Path::new(&outer.source).join(target.strip_prefix(&outer.target).ok()?));
+    let is_mask = mount.bind.is_none() || source.starts_with(binding.folder);
+    !is_mask && mirrored.iter().rev().find_map(place).is_some_and(|own_place| own_place != source)
+}
