@@ -102,3 +102,16 @@ fn docker_proxy() -> Option<String> {
     let mut proxies = engines.flat_map(|it| ["httpsProxy", "httpProxy", "allProxy"].map(|key| it[key].as_str()));
     proxies.find_map(|url| url.filter(|url| !url.is_empty()).map(str::to_owned))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_formats_are_read() {
+        let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/1");
+        assert!(Held::load(&held_path(&fixtures)).unwrap().unwrap().secrets.contains("TOKEN"));
+        let position = record::Position::load(&fixtures.join("gateway-told.json")).unwrap().unwrap();
+        assert_eq!(position.offset, 345);
+    }
+}

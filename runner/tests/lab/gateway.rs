@@ -5,7 +5,7 @@ mod secrets;
 
 use serde_json::json;
 
-use crate::network::probe::{OPEN, REFUSED, UNKNOWN, all_answer_outside, expect, recorded, tcp};
+use crate::network::probe::{OPEN, REFUSED, UNKNOWN, all_answer_outside, ask_for_ipv6, expect, recorded, tcp};
 use crate::support::{Authority, User, World, eventually, repository};
 
 const PYTHON: &str = "/usr/bin/python3";
@@ -106,6 +106,27 @@ fn private_addresses_offline_mtu_and_moving_names() {
     expect(&user.sandbox(""), &closed.map(|(target, _)| (target, OPEN)));
     let offline = [tcp(&git, 2222, UNKNOWN), tcp(&inside.address, 22, REFUSED), tcp("host.internal", host.port, OPEN)];
     expect(&user.sandbox("--offline"), &offline);
+}
+
+#[test]
+fn the_hosts_ipv4_address_is_used_and_a_change_that_fails_halts_the_sandbox() {
+    let (user, world) = (User::new(), World::new());
+    let host = world.host_service();
+    user.settings(json!({"network": {"hostGatewayDomains": [format!("host.internal:{}", host.port)]}}));
+    let sandbox = user.sandbox("");
+    let list_for_host = |rest: &str| {
+        let script = format!("hosts=$({rest}); printf '2001:db8::1 host-gateway.hole\\n%s\\n' \"$hosts\" >/etc/hosts");
+        user.engine().exec("gateway", &script).success();
+    };
+    list_for_host("cat /etc/hosts");
+    user.hole(&format!("allow --once {}", world.name("one"))).success();
+    expect(&sandbox, &[tcp("host.internal", host.port, OPEN)]);
+    sandbox.sh(&ask_for_ipv6("host.internal")).stdout_has("No address associated");
+
+    list_for_host("true");
+    user.hole(&format!("allow --once {}", world.name("two"))).code(1).stderr_has("no IPv4 address for this machine");
+    sandbox.finish().failure().stderr_has("could not be applied");
+    user.engine().assert_nothing_left();
 }
 
 #[test]

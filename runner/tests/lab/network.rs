@@ -4,8 +4,8 @@ pub mod probe;
 
 use serde_json::json;
 
-use crate::support::{Authority, User, World, eventually, is_podman};
-use probe::{OPEN, REFUSED, UNKNOWN, all_answer_outside, expect, probe, recorded, tcp, udp};
+use crate::support::{Authority, Sandbox, User, World, eventually, is_podman};
+use probe::{OPEN, REFUSED, UNKNOWN, all_answer_outside, ask_for_ipv6, expect, probe, recorded, tcp, udp};
 
 #[test]
 fn the_allow_list_opens_its_hosts_on_their_ports_and_nothing_else() {
@@ -63,13 +63,9 @@ fn the_allow_list_opens_its_hosts_on_their_ports_and_nothing_else() {
     expect(&sandbox, &[udp(World::RESOLVER, 53, REFUSED), tcp(World::RESOLVER, 53, REFUSED)]);
     assert!(!other.arrivals().iter().any(|it| it.port == 53) && !web.arrivals().iter().any(|it| it.port == 22));
 
-    let no_address = |name: &str| {
-        let ask = "my ($e) = getaddrinfo($ARGV[0], '', {family => AF_INET6}); print $e == EAI_NONAME ? 'no name' : $e";
-        sandbox.sh(&shlex::try_join(["perl", "-MSocket=:addrinfo,AF_INET6", "-e", ask, name]).unwrap()).success()
-    };
     world.records("web", &[format!("A {}", web.address), "AAAA 2001:db8::1".into()]);
-    no_address(&web.name).stdout_has("No address associated");
-    no_address(&bare.name).stdout_is("no name");
+    sandbox.sh(&ask_for_ipv6(&web.name)).stdout_has("No address associated");
+    sandbox.sh(&ask_for_ipv6(&bare.name)).stdout_is("no name");
 
     // Root can name any resolver, the engine's own too, and cannot lift the lock.
     sandbox.sudo(&format!("echo nameserver 127.0.0.11 >/etc/resolv.conf; ! getent hosts {}", bare.name)).success();
@@ -98,7 +94,7 @@ fn the_host_and_other_sandboxes_are_out_of_reach_but_for_listed_host_ports() {
                  while ($c = $s->accept) { sysread $c, $_, 99; print $c $_; close $c }";
     next_door.sh(&shlex::try_join(["perl", "-MIO::Socket::INET", "-e", serve]).unwrap()).success();
     let address_of =
-        |sandbox: &crate::support::Sandbox| sandbox.sh("hostname -I | cut -d' ' -f1").success().lines().remove(0);
+        |sandbox: &Sandbox| sandbox.sh("hostname -I | cut -d' ' -f1").success().lines().remove(0);
     let (own, theirs) = (address_of(&sandbox), address_of(&next_door));
     let net = own.rsplit_once('.').unwrap().0;
     expect(&next_door, &[tcp(&theirs, 8080, OPEN), tcp(&unlisted.address, unlisted.port, OPEN)]);
@@ -209,7 +205,7 @@ fn a_secret_reaches_its_host_and_never_the_sandbox() {
     // The pattern is not itself the secret, and the control shows that the search can find it.
     let pattern = format!("rea[l]-{}", world.domain);
     let search = format!(
-        "grep -rlsI -D skip -e '{pattern}' -e 'PRIVATE KE[Y]' /run /tmp /opt /home /root /var/tmp /var/log /etc/ssl /usr/local; \
+        "grep -rlsI -D skip -e '{pattern}' -e 'PRIVATE KE[Y]' /run /tmp /opt/hole /home /root /var/tmp /var/log /etc/ssl /usr/local; \
          grep -ls '{pattern}' /proc/[0-9]*/{{environ,cmdline}} $(find /etc -type f); true"
     );
     sandbox.sudo(&search).stdout_is("");

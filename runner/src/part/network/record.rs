@@ -13,7 +13,7 @@ use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 
 use crate::sandbox::{self, Handle};
-use crate::store::{self, Home};
+use crate::store::{self, Home, Stored};
 use crate::ui;
 
 /// The gateway renames the second to the first when it is full.
@@ -29,7 +29,12 @@ pub struct Record {
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Position {
     inode: u64,
-    offset: u64,
+    pub(super) offset: u64,
+}
+
+impl Stored for Position {
+    const WHAT: &'static str = "place in the gateway's record";
+    const REPAIR: &'static str = "delete that file";
 }
 
 pub fn folder_of(handle: &Handle) -> PathBuf {

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hole_compiler::bind::network::log_folder;
 use hole_compiler::verdict::{self, Refusal, Verdict};
-use serde::{Deserialize, Serialize};
 
 use super::record::{self, Position, Record};
 use crate::sandbox::Handle;
@@ -14,25 +13,17 @@ use crate::ui;
 
 const MOST_SHOWN: usize = 5;
 
-/// How much of a kept sandbox's record earlier exits have covered.
-#[derive(Serialize, Deserialize)]
-struct Told(Position);
-
-impl Stored for Told {
-    const WHAT: &'static str = "place in the gateway's record";
-    const REPAIR: &'static str = "delete that file";
-}
-
+/// Says how much of a kept sandbox's record earlier exits have covered.
 fn told_path(handle: &Handle) -> PathBuf {
     handle.folder().join("gateway-told.json")
 }
 
 fn untold(handle: &Handle) -> Result<Vec<Verdict>> {
     let mut record = Record::new(record::folder_of(handle));
-    record.position = Told::load(&told_path(handle))?.map(|told| told.0).unwrap_or_default();
+    record.position = Position::load(&told_path(handle))?.unwrap_or_default();
     let verdicts = record.read()?;
     if handle.instance.kept && !verdicts.is_empty() {
-        Told(record.position).save(&told_path(handle))?;
+        record.position.save(&told_path(handle))?;
     }
     Ok(verdicts)
 }

@@ -67,6 +67,10 @@ fn a_secret_goes_only_to_a_verified_server_of_its_name_also_without_a_filter() {
 
     curl(format!("https://{}", api.name)).success().stdout_has(&format!("x-api-key: {TOKEN}"));
     curl(format!("https://{}", deep.name)).success().stdout_has(TOKEN);
+    // One certificate comes from hole and one from HAProxy. Python 3.13 checks them as strictly as this.
+    for name in [&api.name, &deep.name] {
+        sandbox.sh(&format!("openssl s_client -x509_strict -verify_return_error -verify_hostname {name} {name}:443")).success();
+    }
     curl(format!("https://{}", other.name)).success().stdout_has("hole-placeholder-KEY");
     sandbox.sh(&format!("curl -fsSk https://{}", other.address)).success().lacks(TOKEN);
     sandbox.sh(&format!("curl -fsS https://{}", api.name)).success().stdout_has(TOKEN);
@@ -103,4 +107,25 @@ fn the_gateway_trusts_a_company_authority_for_hosts_that_get_a_secret() {
         "container": {"caCertificates": ["company.pem"], "image": image},
     }));
     user.apply("", &format!("curl -fsS https://{}", api.name)).success().stdout_has(TOKEN);
+}
+
+#[test]
+fn a_kept_sandbox_gains_a_secret_in_place_and_gets_it_anew_after_a_stop() {
+    let (mut user, world) = (User::new(), World::new());
+    let api = world.site("api");
+    user.settings(json!({"network": {"allow": [api.name]}}));
+    let fetch = format!("node -e \"fetch('https://{}').then(it => it.text()).then(console.log)\"", api.name);
+    let refused = world.name("refused");
+    let sandbox = user.sandbox("--name kept");
+    sandbox.sh(&fetch).success().lacks("x-api-key");
+    sandbox.sh(&format!("getent hosts {refused}")).failure();
+    recorded(&user, json!({"name": refused}));
+    sandbox.finish().success().stderr_has(&refused);
+
+    user.settings(json!({"network": {"allow": [api.name]}, "secrets": {"KEY": {"hosts": [api.name], "header": "X-Api-Key"}}}));
+    user.set_env("KEY", "first");
+    user.apply("--name kept", &fetch).success().stdout_has("x-api-key: first").lacks(&refused);
+    user.hole("stop kept").success();
+    user.set_env("KEY", "second");
+    user.apply("--name kept", &fetch).success().stdout_has("x-api-key: second");
 }

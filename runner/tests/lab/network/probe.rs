@@ -25,6 +25,12 @@ pub fn probe<'a>(targets: impl IntoIterator<Item = &'a str>) -> String {
     shlex::try_join(["perl", "-e", include_str!("probe.pl")].into_iter().chain(targets)).unwrap()
 }
 
+/// The shell command that prints the resolver's answer to a look-up of AAAA records.
+pub fn ask_for_ipv6(name: &str) -> String {
+    let ask = "my ($e) = getaddrinfo($ARGV[0], '', {family => AF_INET6}); print $e == EAI_NONAME ? 'no name' : $e";
+    shlex::try_join(["perl", "-MSocket=:addrinfo,AF_INET6", "-e", ask, name]).unwrap()
+}
+
 /// Tries the cases in order, as root.
 #[track_caller]
 pub fn expect(sandbox: &Sandbox, cases: &[Case]) {
