@@ -42,7 +42,11 @@ fn no_line_is_too_long_for_dnsmasq_and_no_resolver_is_named() {
     let long = ["x".repeat(60).as_str(); 4].join(".");
     let many_ports = (10_000..10_300).join(",");
     let mut allow: Vec<_> = (0..200).map(|number| format!("host-{number}.example.test:{}", number % 10 + 1)).collect();
-    allow.extend([format!("{long}:{many_ports}"), format!("*.{long}:{many_ports}"), format!("a.{long}:1,{many_ports}")]);
+    allow.extend([
+        format!("{long}:{many_ports}"),
+        format!("*.{long}:{many_ports}"),
+        format!("a.{long}:1,{many_ports}"),
+    ]);
     let bundle = with_network(json!({"allow": allow}));
     for name in ["dnsmasq.conf", "dnsmasq-routes.conf", "dnsmasq-names.conf", "dnsmasq-wildcards.conf"] {
         for line in file(&bundle, name).lines() {
@@ -61,7 +65,9 @@ fn the_firewall_refuses_special_addresses_before_it_looks_at_any_name() {
     assert!(rules.contains("elements = { 10.0.0.0/8, 100.64.0.0/10, 172.16.0.0/12, 192.168.0.0/16 }"));
     let judged = |rules: &str| {
         let chain = rules.split("chain judge {").nth(1).unwrap().split("\n  }").next().unwrap();
-        let rule = |line: &str| Some(format!("{} {}", line.split("daddr @").nth(1)?.split(' ').next()?, line.rsplit(' ').next()?));
+        let rule = |line: &str| {
+            Some(format!("{} {}", line.split("daddr @").nth(1)?.split(' ').next()?, line.rsplit(' ').next()?))
+        };
         chain.lines().filter_map(rule).join(", ")
     };
     assert_eq!(
@@ -76,17 +82,22 @@ fn the_firewall_refuses_special_addresses_before_it_looks_at_any_name() {
 #[test]
 fn offline_leaves_only_the_host_and_not_even_the_agents() {
     let online = bundle(r#"{"network": {"allow": ["a.test"], "hostGatewayDomains": ["host.internal:5432"]}}"#);
-    let offline = bundle(r#"{"network": {"allow": ["a.test"], "hostGatewayDomains": ["host.internal:5432"], "offline": true}}"#);
+    let offline =
+        bundle(r#"{"network": {"allow": ["a.test"], "hostGatewayDomains": ["host.internal:5432"], "offline": true}}"#);
     for host in ["a.test", "api.anthropic.com"] {
         assert!(explained(&online, host).0 && !explained(&offline, host).0);
-        assert!(file(&online, "dnsmasq-routes.conf").contains(host) && !file(&offline, "dnsmasq-routes.conf").contains(host));
+        assert!(
+            file(&online, "dnsmasq-routes.conf").contains(host)
+                && !file(&offline, "dnsmasq-routes.conf").contains(host)
+        );
     }
     assert!(explained(&offline, "db.host.internal:5432").0 && !explained(&offline, "host.internal:22").0);
 }
 
 #[test]
 fn explain_names_the_entry_or_the_fix() {
-    let bundle = with_network(json!({"allow": ["*.corp.test:22", "git.corp.test:443", "site.test", "10.0.0.0/8:5432"]}));
+    let bundle =
+        with_network(json!({"allow": ["*.corp.test:22", "git.corp.test:443", "site.test", "10.0.0.0/8:5432"]}));
     let questions = [
         "git.corp.test",
         "git.corp.test:443",

@@ -93,8 +93,7 @@ fn the_host_and_other_sandboxes_are_out_of_reach_but_for_listed_host_ports() {
     let serve = "$s = IO::Socket::INET->new(LocalPort => 8080, Listen => 9) or die; exit if fork; \
                  while ($c = $s->accept) { sysread $c, $_, 99; print $c $_; close $c }";
     next_door.sh(&shlex::try_join(["perl", "-MIO::Socket::INET", "-e", serve]).unwrap()).success();
-    let address_of =
-        |sandbox: &Sandbox| sandbox.sh("hostname -I | cut -d' ' -f1").success().lines().remove(0);
+    let address_of = |sandbox: &Sandbox| sandbox.sh("hostname -I | cut -d' ' -f1").success().lines().remove(0);
     let (own, theirs) = (address_of(&sandbox), address_of(&next_door));
     let net = own.rsplit_once('.').unwrap().0;
     expect(&next_door, &[tcp(&theirs, 8080, OPEN), tcp(&unlisted.address, unlisted.port, OPEN)]);

@@ -65,7 +65,8 @@ fn sets_of_name<'a>(bundle: &'a Bundle, name: &str) -> Option<Vec<&'a str>> {
 fn sets_of_address(bundle: &Bundle, address: Ipv4Addr) -> Vec<&str> {
     let holds = |body: &str| {
         let elements = body.split('}').next().unwrap().lines().map(|line| line.trim().trim_end_matches(','));
-        let mut ranges = elements.filter_map(|it| it.parse().or_else(|_| it.parse::<Ipv4Addr>().map(Ipv4Net::from)).ok());
+        let mut ranges =
+            elements.filter_map(|it| it.parse().or_else(|_| it.parse::<Ipv4Addr>().map(Ipv4Net::from)).ok());
         ranges.any(|range: Ipv4Net| range.contains(&address))
     };
     let sets = file(bundle, "nftables.conf").split("\n  set ").filter_map(|set| set.split_once(' '));

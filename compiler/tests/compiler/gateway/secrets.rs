@@ -50,10 +50,14 @@ fn only_the_started_agents_key_is_supplied_and_only_to_the_gateway() {
     let claude = launch(json!({}), "claude", &variables);
     assert_eq!(claude.environment["ANTHROPIC_API_KEY"], "hole-placeholder-ANTHROPIC_API_KEY");
     assert!(!claude.environment.contains_key("GEMINI_API_KEY"));
-    assert_eq!(delivered(&claude, "gateway"), ["authority.pem", "machine", "secrets/claude.ANTHROPIC_API_KEY", "server.pem"]);
+    assert_eq!(
+        delivered(&claude, "gateway"),
+        ["authority.pem", "machine", "secrets/claude.ANTHROPIC_API_KEY", "server.pem"]
+    );
     assert!(delivered(&claude, "agent").contains(&"authority.crt"));
     let elsewhere = claude.deliveries.iter().filter(|it| it.service != "gateway").flat_map(|it| it.files.values());
-    let elsewhere = elsewhere.map(|it| &it.bytes).chain(claude.files.values()).map(|it| String::from_utf8_lossy(it)).join("");
+    let elsewhere =
+        elsewhere.map(|it| &it.bytes).chain(claude.files.values()).map(|it| String::from_utf8_lossy(it)).join("");
     let elsewhere = elsewhere + &claude.compose.to_literal_yaml().unwrap() + &claude.notes.concat();
     assert!(!elsewhere.contains("canary") && !elsewhere.contains("Y2FuYXJ5") && !elsewhere.contains("'s key"));
 
@@ -81,7 +85,8 @@ fn a_secret_that_cannot_work_or_would_leak_is_warned_about() {
          the secret TOKEN is for api.test, which the sandbox cannot reach\n\
          this gives the sandbox the real value of the secret TOKEN"
     );
-    let refusal = bound(settings, "shell", &[("TOKEN", "canary\nx: y")], &HostFacts::default()).err().unwrap().to_string();
+    let refusal =
+        bound(settings, "shell", &[("TOKEN", "canary\nx: y")], &HostFacts::default()).err().unwrap().to_string();
     assert!(refusal.contains("the value of TOKEN cannot be sent") && !refusal.contains("canary"), "{refusal}");
 }
 
@@ -91,7 +96,9 @@ fn a_proxy_setting_is_warned_about_with_its_effect() {
     let with_list = |allow: Value| json!({"environment": {"HTTPS_PROXY": "$HTTPS_PROXY"}, "network": {"allow": allow}});
     let closed = warnings(&launch(with_list(json!(["proxy.test"])), "shell", &variables));
     assert!(closed.starts_with("HTTPS_PROXY is set") && closed.contains("will fail") && !closed.contains("canary"));
-    assert!(warnings(&launch(with_list(json!(["proxy.test:3128"])), "shell", &variables)).contains("past network.allow"));
+    assert!(
+        warnings(&launch(with_list(json!(["proxy.test:3128"])), "shell", &variables)).contains("past network.allow")
+    );
     assert_eq!(warnings(&launch(json!({}), "shell", &variables)), "");
 
     let mut facts = HostFacts::default();

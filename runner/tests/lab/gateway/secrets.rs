@@ -69,7 +69,9 @@ fn a_secret_goes_only_to_a_verified_server_of_its_name_also_without_a_filter() {
     curl(format!("https://{}", deep.name)).success().stdout_has(TOKEN);
     // One certificate comes from hole and one from HAProxy. Python 3.13 checks them as strictly as this.
     for name in [&api.name, &deep.name] {
-        sandbox.sh(&format!("openssl s_client -x509_strict -verify_return_error -verify_hostname {name} {name}:443")).success();
+        sandbox
+            .sh(&format!("openssl s_client -x509_strict -verify_return_error -verify_hostname {name} {name}:443"))
+            .success();
     }
     curl(format!("https://{}", other.name)).success().stdout_has("hole-placeholder-KEY");
     sandbox.sh(&format!("curl -fsSk https://{}", other.address)).success().lacks(TOKEN);
@@ -122,7 +124,9 @@ fn a_kept_sandbox_gains_a_secret_in_place_and_gets_it_anew_after_a_stop() {
     recorded(&user, json!({"name": refused}));
     sandbox.finish().success().stderr_has(&refused);
 
-    user.settings(json!({"network": {"allow": [api.name]}, "secrets": {"KEY": {"hosts": [api.name], "header": "X-Api-Key"}}}));
+    user.settings(
+        json!({"network": {"allow": [api.name]}, "secrets": {"KEY": {"hosts": [api.name], "header": "X-Api-Key"}}}),
+    );
     user.set_env("KEY", "first");
     user.apply("--name kept", &fetch).success().stdout_has("x-api-key: first").lacks(&refused);
     user.hole("stop kept").success();
