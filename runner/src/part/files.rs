@@ -19,6 +19,8 @@ use hole_compiler::bind::files::{self, LIKELY_SECRETS, Matcher, Request, Role, R
 use hole_compiler::bind::{Binding, HostFacts};
 use hole_compiler::diagnostic::Diagnostics;
 
+pub use host_git::HostGit;
+
 use super::Part;
 use crate::sandbox::{Handle, Watch};
 use crate::store::{Home, Stored};

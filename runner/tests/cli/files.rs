@@ -37,10 +37,7 @@ fn broad_mounts_are_refused_unless_asked_for() {
         (". --library ../engine:/engine", "the engine's socket"),
     ];
     for (words, reason) in refused {
-        plan(&user, words)
-            .stderr_has("refusing to mount")
-            .stderr_has(reason)
-            .stderr_has("--allow-broad-mount");
+        plan(&user, words).stderr_has("refusing to mount").stderr_has(reason).stderr_has("--allow-broad-mount");
     }
     plan(&user, "../engine --allow-broad-mount").success().lacks("refusing");
 }

@@ -7,7 +7,7 @@ use crate::support::User;
 /// A user whose git signs everything, with a key that is not in the sandbox.
 fn signing_user() -> User {
     let mut user = User::new();
-    let config = "[user]\nname = \"Ada \\\"L\\\"\"\nemail = ada@example.com\n[commit]\ngpgSign = true\n";
+    let config = "[user]\nname = \"Ada \\\"A\\\" L\"\nemail = ada@example.com\n[commit]\ngpgSign = true\n";
     let config = user.write("../gitconfig", config);
     user.set_env("GIT_CONFIG_GLOBAL", config);
     user.set_env("GIT_CONFIG_PARAMETERS", "'commit.gpgSign=false' 'protocol.file.allow=always'");
@@ -86,7 +86,7 @@ fn hooks_and_config_cannot_be_changed_or_swapped() {
     }
     let work = "set -e; echo new >tools/new; git add -A; git commit -qm work; git push -q origin HEAD
         sudo git status --short; git log -1 --format='%an <%ae>'";
-    sandbox.sh(work).success().stdout_is("Ada \"L\" <ada@example.com>");
+    sandbox.sh(work).success().stdout_is("Ada \"A\" L <ada@example.com>");
     sandbox.finish().success().lacks("your host may run");
     assert_eq!((user.read(".git/config"), user.read("../gitconfig")), config_before);
     user.sh("git -C remote.git log -1 --format=%s main").stdout_is("work");

@@ -76,14 +76,21 @@ impl HostGit {
             .collect())
     }
 
-    /// What git prints. It fails for the usual reasons, such as no repository, and then that is nothing.
-    fn ask(&self, folder: &Path, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
+    /// Git in `folder`, with no hook, no file monitor and no transport.
+    pub fn command(&self, folder: &Path) -> Command {
         let mut command = Command::new(&self.0);
         command.args(["--no-pager", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null", "-C"]).arg(folder);
-        command.args(arguments).current_dir("/").envs(INERT);
+        command.current_dir("/").envs(INERT);
         for name in REDIRECTIONS {
             command.env_remove(name);
         }
+        command
+    }
+
+    /// What git prints. It fails for the usual reasons, such as no repository, and then that is nothing.
+    fn ask(&self, folder: &Path, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
+        let mut command = self.command(folder);
+        command.args(arguments);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.spawn().with_context(|| format!("cannot run {}", self.0.display()))?;
         let (mut stdout, (sender, answer)) = (child.stdout.take().context("git has no output")?, mpsc::channel());

@@ -88,9 +88,7 @@ impl<'a> Repositories<'a> {
             let is_bare = ["objects", "refs"].iter().all(|name| folder.join(name).is_dir());
             return if is_bare { self.git_folder(folder, folder) } else { Ok(()) };
         }
-        if !(walk::is_real(marker) && marker.is_dir()) {
-            self.scripts.insert(marker.to_owned());
-        }
+        self.scripts.insert(marker.to_owned());
         let git_folder = match self.inside(marker) {
             Some((real, Kind::Folder)) => Some(real),
             Some((real, Kind::File)) => {

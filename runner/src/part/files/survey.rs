@@ -180,8 +180,12 @@ pub fn find(search: &Search, git: Option<&HostGit>, home: &Path) -> Result<Found
         let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
         folder.is_some_and(|folder| writable.iter().any(|root| folder.starts_with(root)))
     };
-    let named = repositories.controls.into_iter().chain(repositories.scripts);
-    findings.run_by_host.extend(named.filter(in_reach).filter(|path| !(walk::is_real(path) && path.is_dir())));
+    let controls = repositories.controls.into_iter().filter(|path| !(walk::is_real(path) && path.is_dir()));
+    // The walk does not enter a hidden `.vscode`, which the agent may have filled before it was hidden.
+    let is_dotted = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let masks = findings.hidden.iter().filter(|(path, it)| it.kind == Kind::Folder && is_dotted(path));
+    let masks = masks.map(|(path, _)| path.clone());
+    findings.run_by_host.extend(controls.chain(repositories.scripts).chain(masks).filter(in_reach));
     findings.worktrees = repositories.worktrees;
     Ok(Found { findings, matched })
 }
