@@ -7,7 +7,7 @@ use crate::support::{Authority, Sandbox, Service, User, World, eventually};
 const HUB: &str = "registry-1.docker.io";
 
 /// Makes the nested image `tiny` of a few of the sandbox's own programs.
-const IMPORT: &str = r#"
+pub const IMPORT: &str = r#"
 programs=$(echo /usr/bin/{bash,cat,head,id,ls,perl,touch,umount})
 libraries=$(ldd $programs /usr/lib/*/perl-base/auto/*/*.so | grep -o '\s/[^ ]*' | sort -u)
 tar -chP --hard-dereference $programs $libraries /usr/lib/*/perl-base | docker import - tiny"#;
