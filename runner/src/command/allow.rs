@@ -139,7 +139,7 @@ fn update(handle: &Handle, change: &Change) -> Result<bool> {
     let (mut changed, mut warnings) = (false, Vec::new());
     sandbox::move_gateway_to(handle, |old| {
         let new = change.applied_to(old)?;
-        if transition(old, &new, &handle.instance.user) != Transition::InPlace {
+        if matches!(change, Change::Add(_)) && transition(old, &new, &handle.instance.user) != Transition::InPlace {
             let fix = format!("run `hole stop {id}` and start it again");
             return Err(ui::hint(format_args!("{entry} also decides which containers it has"), fix));
         }
