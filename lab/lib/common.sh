@@ -6,7 +6,9 @@ umask 022
 
 lab=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 repository=$(dirname "$lab")
-LAB_DIR=$(realpath -m "${LAB_DIR:-/var/tmp/hole-lab}")
+LAB_DIR=${LAB_DIR:-/var/tmp/hole-lab}
+[[ $LAB_DIR == /* ]] || LAB_DIR=$PWD/$LAB_DIR
+LAB_DIR=${LAB_DIR%/}
 export LAB_DIR
 export PATH=$PATH:/usr/sbin:/sbin
 

@@ -1,12 +1,20 @@
 # shellcheck shell=bash disable=SC2154
 # The engines: `docker`, `spare` (a second Docker, for tests that stop it) and rootless `podman`.
 
-declare -A host_address=([docker]=198.51.100.2 [spare]=198.51.100.3 [podman]=198.51.100.4)
+host_address() {
+  case $1 in
+    docker) echo 198.51.100.2 ;;
+    spare) echo 198.51.100.3 ;;
+    podman) echo 198.51.100.4 ;;
+    *) fail "LAB_ENGINE is docker, podman or spare, not $1" ;;
+  esac
+}
 
 # use_engine NAME: points the clients at it, and sets `on_host` to the words that run a command there.
 use_engine() {
   local plugins=$cache/plugins/${LAB_COMPOSE:-debian}
-  export LAB_ENGINE=$1 LAB_HOST=${host_address[$1]} LAB_NAMESPACES=/run/netns/$namespace_prefix
+  LAB_HOST=$(host_address "$1")
+  export LAB_ENGINE=$1 LAB_HOST LAB_NAMESPACES=/run/netns/$namespace_prefix
   export LAB_USER=$lab_user DOCKER_HOST=unix://$live/$1/engine.sock
   export DOCKER_CONFIG=$live/clients/${LAB_COMPOSE:-debian} LAB_PLUGINS=$plugins
   unset DOCKER_CONTEXT

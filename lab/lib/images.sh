@@ -12,7 +12,7 @@ make_stand_in() {
   rm -rf "$context"
   mkdir -p "$context"
   (
-    cd "$context"
+    cd "$context" || exit
     # shellcheck disable=SC1090
     source "$lab/images/$1"
   )

@@ -1,6 +1,7 @@
-# shellcheck shell=bash source-path=SCRIPTDIR
+# shellcheck shell=bash source-path=lab
 # Bringing the whole lab up and down.
 
+# shellcheck source=lab/lib/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 source "$lab/lib/tools.sh"
 source "$lab/lib/network.sh"
@@ -21,7 +22,7 @@ start_lab() {
   jobs+=($!)
   debian_root bookworm &
   await "${jobs[@]}" $!
-  install -d -o "$lab_user" -g "$lab_user" "$LAB_DIR/home"
+  install -d -o "$lab_user" -g "$lab_user" "${LAB_DIR:?}/home"
   start_world
   start_example_site
   start_relays
@@ -38,14 +39,14 @@ stop_lab() {
   for name in spare docker; do stop_daemon $name; done
   for name in "$live"/pids/*; do stop_daemon "${name##*/}"; done
   for name in podman spare docker world; do remove_namespace "$namespace_prefix-$name"; done
-  rm -rf --one-file-system "$live" "$LAB_DIR/home"
+  rm -rf --one-file-system "$live" "${LAB_DIR:?}/home"
 }
 
 # Brings up what LAB_ENGINE and LAB_COMPOSE ask for, and points the clients at it.
 ensure_up() {
   local engine=${LAB_ENGINE:-docker}
   require_root
-  [[ ${host_address[$engine]:-} ]] || fail "LAB_ENGINE is docker, podman or spare, not $engine"
+  host_address "$engine" >/dev/null
   [[ ${LAB_COMPOSE:-debian} =~ ^(debian|current)$ ]] || fail "LAB_COMPOSE is debian or current, not $LAB_COMPOSE"
   is_up || LAB_COMPOSE=debian locked lab start_lab
   [[ ${LAB_COMPOSE:-} != current ]] || once compose fetch_current_compose

@@ -50,7 +50,7 @@ fetch_docker() {
 unpack_packages() (
   rm -rf "$1"
   mkdir -p "$1"
-  cd "$1"
+  cd "$1" || exit
   locked apt apt_update
   locked apt apt-get download -qq -o APT::Sandbox::User=root "${@:2}"
   for package in *.deb; do dpkg-deb --extract "$package" .; done

@@ -1,10 +1,13 @@
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::Exit;
+use crate::{release, ui};
 
 #[derive(clap::Args)]
 pub struct Args {}
 
 pub fn run(_args: Args) -> Result<Exit> {
-    bail!("this command is not written yet")
+    let origin = if release::asset().is_some() { "" } else { " (built from source)" };
+    ui::data(format_args!("hole {}{origin}\n", release::installed()));
+    Ok(Exit::FINE)
 }
