@@ -103,7 +103,10 @@ impl Terms {
             Terms::Mount { target, writable } => {
                 format!("{subject} -> {target} ({})", if *writable { "read-write" } else { "read-only" })
             }
-            Terms::Header { hosts, header } => format!("${subject} to {} as \"{header}\"", hosts.iter().join(", ")),
+            Terms::Header { hosts, header } => {
+                let usual = header.strip_suffix(": {}").or(header.strip_suffix(": Bearer {}"));
+                format!("${subject} to {} ({})", hosts.iter().join(", "), usual.unwrap_or(header))
+            }
             Terms::AtMost { text, .. } => format!("{subject} {text}"),
             Terms::Value(value) => format!("{subject} = {value}"),
         }

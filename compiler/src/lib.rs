@@ -15,6 +15,7 @@ pub mod diagnostic;
 pub mod diff;
 mod emit;
 pub mod explain;
+pub mod export;
 pub mod manifest;
 pub mod materials;
 pub mod plan;

@@ -37,11 +37,22 @@ pub struct GateArgs {
 
 /// Loads the project, and gives it back only if it may run.
 pub fn admit(home: &Home, args: &SandboxArgs, gate: &GateArgs) -> Result<Project> {
+    admit_if(home, args, gate, |_| Ok(()))
+}
+
+/// Like `admit`. Nobody is asked about a project that `is_fit` refuses.
+pub fn admit_if(
+    home: &Home,
+    args: &SandboxArgs,
+    gate: &GateArgs,
+    is_fit: impl FnOnce(&Project) -> Result<()>,
+) -> Result<Project> {
     let project = match &gate.bundle {
         Some(folder) => foreign::load(home, args, folder)?,
         None => Project::load(home, args)?,
     };
     ui::warnings(&project.bundle.sandbox().config.warnings);
+    is_fit(&project)?;
     if let Some(digest) = &gate.expect {
         pins::expect(&project, digest)?;
     }

@@ -20,7 +20,7 @@ mod watch;
 pub use attach::{enter, enter_captured};
 pub use instance::{Handle, Instance};
 pub use kept::{move_gateway_to, reopen};
-pub use launch::build_images;
+pub use launch::{build_images, make_host_files};
 pub use registry::{all, find, kept, salvage, sweep, unreadable};
 pub use request::{Request, preview, preview_with, survey, with_binding};
 pub use start::{Session, create};

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, Request, Review};
@@ -57,6 +58,7 @@ impl Record {
         let in_force = Cover::new(&request.restrictions);
         let expected = self.guards().filter(|(profile, _)| profile.is_none() || *profile == request.profile.as_deref());
         let dropped = expected.filter_map(|(_, guard)| in_force.uncovered(guard));
+        let dropped = dropped.sorted_by(|a, b| (a.kind, &a.subject).cmp(&(b.kind, &b.subject))).dedup();
         Review { is_first, asks: asks.collect(), dropped: dropped.collect() }
     }
 
@@ -67,15 +69,12 @@ impl Record {
         let hashes: BTreeSet<&str> = self.grants.iter().filter_map(Clause::content).collect();
         self.scripts.retain(|hash, _| hashes.contains(hash.as_str()));
 
+        let is_shared = |guard: &&Clause| guard.origin.as_ref().is_none_or(|origin| origin.profile.is_none());
+        let (base, own): (Vec<_>, Vec<_>) = request.guards.iter().partition(is_shared);
         // What held for every profile still has to, or moving it into one profile would drop it from the others.
-        let in_force = Cover::new(&request.restrictions);
+        let (in_force, in_base) = (Cover::new(&request.restrictions), Cover::new(base.iter().copied()));
         let mut shared = self.guards.remove(EVERY_PROFILE).unwrap_or_default();
-        shared.retain(|guard| in_force.uncovered(guard).is_none());
-        let known = Cover::new(&shared);
-        let (base, own): (Vec<_>, Vec<_>) =
-            (request.guards.iter()).filter(|guard| known.unlisted(guard).is_some()).partition(|guard| {
-                request.profile.is_none() || guard.origin.as_ref().is_none_or(|at| at.profile.is_none())
-            });
+        shared.retain(|guard| in_force.uncovered(guard).is_none() && in_base.uncovered(guard).is_some());
         shared.extend(base.into_iter().map(Clause::without_origin));
         self.guards.insert(EVERY_PROFILE.to_owned(), shared);
         if let Some(profile) = &request.profile {

@@ -1,10 +1,96 @@
-use anyhow::{Result, bail};
+//! `hole export`: the sandbox as a folder for plain `docker compose`.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use hole_compiler::bind::{Binding, EngineKind, Identity, Subnets};
+use hole_compiler::bundle::sha256;
+use hole_compiler::export::{self, Export};
 
 use super::Exit;
+use crate::engine::Engine;
+use crate::gate::{self, GateArgs};
+use crate::project::SandboxArgs;
+use crate::sandbox::{self, Request};
+use crate::store::{self, Home};
+use crate::{bundle_folder, host, ui};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    sandbox: SandboxArgs,
+    #[command(flatten)]
+    gate: GateArgs,
+    /// The folder to write, which must be new or empty
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Mount the project even if it holds your home folder, ~/.hole or the engine's socket
+    #[arg(long)]
+    allow_broad_mount: bool,
+    /// Arguments for the agent, passed as they are
+    #[arg(last = true, value_name = "ARGS")]
+    arguments: Vec<String>,
+}
 
-pub fn run(_args: Args) -> Result<Exit> {
-    bail!("this command is not written yet")
+pub fn run(args: Args) -> Result<Exit> {
+    let home = Home::locate()?;
+    let out = destination(&args.out)?;
+    let project = gate::admit_if(&home, &args.sandbox, &args.gate, |it| Ok(export::check(it.bundle.sandbox())?))?;
+    let lowered = project.bundle.sandbox();
+
+    // With no engine at hand, Compose builds the images and may find the subnets taken.
+    let engine = Engine::of(EngineKind::Docker).ok().filter(|engine| engine.kind == EngineKind::Docker);
+    let engine = engine.and_then(|engine| Some((engine.subnets().ok()?, engine)));
+    let mut taken = host::routes::routes();
+    taken.extend(engine.iter().flat_map(|(subnets, _)| subnets));
+
+    let folder = host::text(&out)?;
+    let identity = Identity::new(&format!("export-{}", &sha256(folder)[..6]), host::text(&project.dir)?, home.as_str());
+    let subnets = Subnets::allocate(Subnets::pool(lowered), &taken, &identity.name)?;
+    let variables = export::variables(lowered, &project.variables);
+    let request =
+        Request { arguments: args.arguments, allow_broad_mount: args.allow_broad_mount, ..Request::default() };
+    let Export { files, launch } = sandbox::preview_with(&home, &project, &request, |binding| {
+        let binding = Binding {
+            identity: &identity,
+            folder,
+            subnets,
+            variables: &variables,
+            engine: EngineKind::Docker,
+            ..binding
+        };
+        Ok(export::export(&binding, &sandbox::survey(&home, &binding)?)?)
+    })?;
+    ui::warnings(&launch.warnings);
+    if variables.len() < project.variables.len() {
+        ui::warn("an export holds no API key of yours; the agent has its stored login only");
+    }
+    match &engine {
+        Some((_, engine)) => sandbox::build_images(&home, engine, &project.bundle, &launch.images, false)?,
+        None => ui::warn("Docker does not answer, so Compose will build the images at the first start"),
+    }
+
+    bundle_folder::replace(&out, &files)?;
+    let finish = || -> Result<()> {
+        fs::set_permissions(&out, Permissions::from_mode(0o700))?;
+        sandbox::make_host_files(&launch)
+    };
+    finish().inspect_err(|_| drop(store::remove(&out)))?;
+    let folder = ui::printable(shlex::try_quote(folder)?);
+    ui::say(format_args!("hole: exported; to start it: cd {folder} && docker compose run --rm agent"));
+    Ok(Exit::FINE)
+}
+
+/// The real path of a folder that holds nothing yet.
+fn destination(out: &Path) -> Result<PathBuf> {
+    if out.symlink_metadata().is_ok() && !fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_none()) {
+        let fix = "name a new folder; to replace an export, run `docker compose down --volumes` there and delete it";
+        return Err(ui::hint(format_args!("{} is not an empty folder", out.display()), fix));
+    }
+    let out = std::path::absolute(out)?;
+    let real = out.ancestors().find_map(|it| Some(it.canonicalize().ok()?.join(out.strip_prefix(it).ok()?)));
+    let real = real.filter(|real| !real.iter().any(|part| part == ".."));
+    Ok(real.with_context(|| format!("cannot tell where {} is", out.display()))?.components().collect())
 }

@@ -1,6 +1,6 @@
 //! `hole plan`: what `apply` would run. It needs no engine and changes nothing.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use hole_compiler::diagnostic::{Diagnostic, Diagnostics};
 use hole_compiler::plan::{Machine, Plan, Target};
 use itertools::Itertools;
@@ -10,7 +10,7 @@ use crate::bundle_folder::own;
 use crate::project::{Own, Project, SandboxArgs};
 use crate::sandbox::{self, Request};
 use crate::store::Home;
-use crate::{gate, ui};
+use crate::{gate, host, ui};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,6 +28,9 @@ pub struct Args {
     /// Exit with 1 if the bundle is not the one of the last apply
     #[arg(long)]
     exit_code: bool,
+    /// Plan as for `apply --allow-broad-mount`
+    #[arg(long)]
+    allow_broad_mount: bool,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
@@ -50,7 +53,8 @@ pub fn run(args: Args) -> Result<Exit> {
     };
     let last = gate::last_apply(&home, &project).inspect_err(ui::warn_of).unwrap_or_default();
     let review = gate::review(&home, &project)?;
-    let plan = Plan::new(target, &project.bundle, own.as_deref(), last, review, machine(&home, &project));
+    let request = Request { allow_broad_mount: args.allow_broad_mount, ..Request::default() };
+    let plan = Plan::new(target, &project.bundle, own.as_deref(), last, review, machine(&home, &project, &request));
 
     if args.json {
         ui::data(ui::plan::json(&plan)?);
@@ -60,25 +64,34 @@ pub fn run(args: Args) -> Result<Exit> {
             ui::data(format_args!("\n{}", ui::plan::files(&last.files)));
         }
     }
+    if !plan.machine.errors.is_empty() {
+        bail!("`hole apply` would refuse this plan: {}", plan.machine.errors.join("; "));
+    }
     Ok(if args.exit_code && plan.has_changes() { Exit::NO } else { Exit::FINE })
 }
 
-fn machine(home: &Home, project: &Project) -> Machine {
-    match sandbox::preview(home, project, &Request::default()) {
-        Ok(launch) => {
-            Machine { notes: launch.notes, warnings: launch.warnings.iter().map(line).collect(), errors: Vec::new() }
-        }
-        Err(error) => {
-            let errors = error.downcast_ref::<Diagnostics>().map(|all| all.iter().map(line).collect());
-            Machine { errors: errors.unwrap_or_else(|| vec![format!("{error:#}")]), ..Machine::default() }
-        }
-    }
+fn machine(home: &Home, project: &Project, request: &Request) -> Machine {
+    let (notes, remarks) = match sandbox::preview(home, project, request) {
+        Ok(launch) => (launch.notes, launch.warnings.into()),
+        Err(error) => (
+            Vec::new(),
+            error.downcast().unwrap_or_else(|other| Diagnostics::from(Diagnostic::error(format!("{other:#}")))),
+        ),
+    };
+    let (errors, warnings) = remarks.iter().partition::<Vec<_>, _>(|remark| remark.is_error());
+    let [errors, warnings] = [errors, warnings].map(|remarks| remarks.into_iter().map(line).collect());
+    Machine { notes: notes.iter().map(|note| from_home(note)).collect(), warnings, errors }
 }
 
 fn line(diagnostic: &Diagnostic) -> String {
     let origin = diagnostic.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
     let hint = diagnostic.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-    format!("{}{origin}{hint}", diagnostic.message)
+    from_home(&format!("{}{origin}{hint}", diagnostic.message))
+}
+
+/// Writes paths in the home folder with a `~`.
+fn from_home(text: &str) -> String {
+    host::home_folder().map_or_else(|_| text.to_owned(), |home| text.replace(&format!(" {}/", home.display()), " ~/"))
 }
 
 fn show(project: &Project, path: &str) -> Result<Exit> {

@@ -55,7 +55,7 @@ pub fn build_images(home: &Home, engine: &Engine, bundle: &Bundle, images: &[Ima
     Ok(())
 }
 
-pub(super) fn make_host_files(launch: &Launch) -> Result<()> {
+pub fn make_host_files(launch: &Launch) -> Result<()> {
     launch.folders.iter().try_for_each(|folder| store::create_folder(folder))?;
     let mut missing = launch.files.iter().filter(|(path, _)| path.symlink_metadata().is_err());
     missing.try_for_each(|(path, bytes)| store::write_derived(path, bytes, 0o644))

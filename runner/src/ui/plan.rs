@@ -12,6 +12,7 @@ use anstyle::{AnsiColor, Style};
 use hole_compiler::clause::{Clause, Kind, Section};
 use hole_compiler::diagnostic::{Origin, Scope, escape};
 use hole_compiler::diff::{Change, Diff, Effect, FileChange};
+use hole_compiler::manifest::MANIFEST;
 use hole_compiler::plan::{Plan, Since};
 use itertools::Itertools;
 use table::{Row, Table};
@@ -129,7 +130,8 @@ fn rows<'a>(clauses: impl Iterator<Item = &'a Clause>) -> Vec<Row> {
 }
 
 fn origin_words(clause: &Clause) -> String {
-    clause.origin.as_ref().map(Origin::to_string).unwrap_or_default()
+    // A bundle keeps no lines, and every clause of it would name this file.
+    clause.origin.as_ref().filter(|origin| *origin.file != *MANIFEST).map(Origin::to_string).unwrap_or_default()
 }
 
 /// A line for each change: its effect, what came or went, and where it is or was written.

@@ -8,7 +8,7 @@ use hole_compiler::diagnostic::escape;
 use super::DIM;
 
 /// Where lists wrap. A longer item keeps its line whole, since nothing under review may be cut off.
-const TEXT_WIDTH: usize = 56;
+const TEXT_WIDTH: usize = 64;
 
 pub(super) struct Row {
     pub style: Style,

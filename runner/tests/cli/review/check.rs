@@ -1,0 +1,176 @@
+use serde_json::json;
+
+use crate::support::User;
+
+fn committed(settings: serde_json::Value) -> User {
+    let user = User::without_engine();
+    user.settings(serde_json::to_string_pretty(&settings).unwrap());
+    user.write(".hole/start.sh", "#!/bin/sh\ntouch ran\n");
+    user.hole("compile").success();
+    user.git_init();
+    user
+}
+
+fn usual() -> serde_json::Value {
+    json!({
+        "files": {"exclude": [".env"]},
+        "hooks": {"setupHost": [{"script": ".hole/start.sh"}]},
+        "network": {"allow": ["*.docs.test"]},
+        "profiles": {"research": {"network": {"allow": ["search.test"]}}},
+    })
+}
+
+#[test]
+fn check_names_each_kind_of_drift_and_compile_repairs_it() {
+    let user = committed(usual());
+    user.hole("check").success().stdout_is(".hole/bundle is current\n.hole/bundle.research is current");
+    let cases = [
+        ("echo '# more' >>.hole/bundle/compose.yaml", ".hole/bundle was edited", "-# more"),
+        ("rm .hole/bundle/gateway/nftables.conf", ".hole/bundle was edited", "+++ b/gateway/nftables.conf"),
+        ("echo note >.hole/bundle/agent/extra", ".hole/bundle was edited", "-note"),
+        ("echo '[' >>.hole/bundle/manifest.toml", ".hole/bundle was edited", "-["),
+        ("echo private >../key; ln -sf \"$PWD/../key\" .hole/bundle/trust.toml", ".hole/bundle was edited", "a link"),
+        ("rm -r .hole/bundle.research", ".hole/bundle.research is missing", ".hole/bundle is current"),
+        ("cp -r .hole/bundle .hole/bundle.old", ".hole/bundle.old is extra", ".hole/bundle is current"),
+        ("echo id >>.hole/start.sh", ".hole/bundle is stale", ".hole/start.sh (edited)"),
+        (
+            "cd .hole/bundle; sed -i 's/^templateRevision.*/templateRevision = 0/' manifest.toml
+             sha256sum $(cut -c67- SHA256SUMS) >../sums; mv ../sums SHA256SUMS",
+            "only hole's own templates changed",
+            "-templateRevision = 0",
+        ),
+    ];
+    for (damage, state, detail) in cases {
+        user.sh(damage).success();
+        user.hole("check")
+            .code(1)
+            .stdout_has(state)
+            .stdout_has(detail)
+            .stdout_has("run hole compile")
+            .lacks("-private");
+        user.hole("compile").success();
+        user.hole("check").success();
+    }
+    user.sh("test ! -e ran && test \"$(cat ../key)\" = private").success();
+}
+
+#[test]
+fn check_needs_no_home_and_survives_line_ending_conversion() {
+    let user = committed(usual());
+    user.sh("git clone -q -c core.autocrlf=true . ../converted; grep -q $'\\r' ../converted/.hole/bundle/SHA256SUMS")
+        .success();
+    user.global_settings("not even JSON");
+    user.hole("check ../converted --base HEAD --fail-on-widening").success();
+    user.hole_command("check").env("HOME", "/nonexistent").env_remove("HOLE_HOME").run().success();
+    user.hole("diff .hole/bundle ../converted/.hole/bundle")
+        .success()
+        .stdout_is("No change in what the sandbox permits.");
+}
+
+#[test]
+fn widening_is_judged_against_the_base_by_meaning() {
+    let user = committed(usual());
+    let check = |change: fn(&mut serde_json::Value), flags: &str| {
+        let mut settings = usual();
+        change(&mut settings);
+        user.settings(serde_json::to_string_pretty(&settings).unwrap());
+        user.hole("compile").success();
+        user.hole(&format!("check --base main {flags}"))
+    };
+    const FAIL: &str = "--fail-on-widening";
+    check(|it| it["network"]["allow"] = json!(["*.docs.test", "a.docs.test"]), FAIL).success().stdout_has("not wider");
+    check(|it| it["profiles"] = json!({"copy": {}}), FAIL).success();
+    check(|it| it["profiles"]["new"] = json!({"dependencies": ["make"]}), FAIL)
+        .code(1)
+        .stdout_has("in the profile new");
+    check(|it| it["network"]["allow"] = json!(["*.docs.test:22"]), "").success().stdout_has("is wider");
+    let lost = check(|it| it["files"] = json!({}), FAIL).code(1);
+    assert_eq!(lost.stdout.matches(".env").count(), 1, "a change that every profile shares is listed once");
+
+    // A profile that needs someone's own settings cannot be compiled, and must not be a way round.
+    let personal =
+        |it: &mut serde_json::Value| it["profiles"]["new"] = json!({"extends": ["mine"], "dependencies": ["make"]});
+    check(personal, FAIL).code(1).stdout_has("may be wider").stderr_has("skipped .hole/bundle.new");
+    user.hole("check").success();
+
+    let markup = |it: &mut serde_json::Value| it["files"]["include"] = json!({"~/a|`b`<img>": "/a"});
+    check(markup, "--format markdown")
+        .success()
+        .stdout_has("| **wider** | `files.include` | `` + ~/a\\|`b`<img> -> /a (read-write) `` |");
+    let report = user.hole("check --base main --format json").success().json();
+    assert_eq!((&report["current"], &report["widens"]), (&json!(true), &json!(true)));
+    assert_eq!(report["bundles"][0]["sinceBase"][0]["after"]["kind"], "include");
+    user.hole("check --base no-such-branch").code(2).stderr_has("cannot find the base no-such-branch");
+    user.hole("check --fail-on-widening").code(2).stderr_has("--base");
+}
+
+#[test]
+fn a_project_in_a_subfolder_is_compared_with_its_own_base() {
+    let user = User::without_engine();
+    user.write("api/.hole/settings.json", r#"{"network": {"allow": ["a.test"]}}"#);
+    user.git_init();
+    user.hole("check api").code(1).stdout_has("run hole compile api");
+    user.hole("compile api").success();
+    user.hole("check api --base HEAD --fail-on-widening").code(1).stdout_has("a.test:80,443");
+    user.sh("git add -A; git commit -qm bundles").success();
+    user.hole("check api --base HEAD --fail-on-widening").success();
+}
+
+#[test]
+fn diff_compares_two_bundles_and_refuses_an_edited_one() {
+    let user = committed(usual());
+    let (base, research) = (".hole/bundle", ".hole/bundle.research");
+    user.hole(&format!("diff {base} {research}"))
+        .success()
+        .stdout_is("wider     + host  search.test:80,443\nThe sandbox is wider: 1 wider.");
+    user.hole(&format!("diff {base} {research} --fail-on-widening --diff")).code(1).stdout_has("+++ b/gateway/");
+    user.hole(&format!("diff {research} {base} --fail-on-widening --format markdown"))
+        .success()
+        .stdout_has("| narrower |");
+    user.hole(&format!("diff {base} .hole")).code(2).stderr_has(".hole is not a bundle");
+    user.sh("echo '# more' >>.hole/bundle.research/gateway/nftables.conf").success();
+    user.hole(&format!("diff {base} {research}")).code(2).stderr_has("was edited");
+}
+
+#[test]
+fn compile_replaces_bundles_and_nothing_else() {
+    let user = committed(usual());
+    user.write("../notes/todo.txt", "mine");
+    user.hole("compile --out ../notes").code(2).stderr_has("is not a bundle");
+    user.hole("compile --out ../notes/todo.txt").code(2).stderr_has("is not a bundle");
+    user.hole("compile --out ../out").success();
+    user.hole("compile --out ../out --profile research").success();
+    user.sh("diff -r ../out .hole/bundle.research; echo mine >../out/todo.txt").success();
+    user.hole("compile --out ../out").code(2).stderr_has("it also holds todo.txt");
+
+    user.sh("rm -r .hole/bundle; ln -s ../../notes .hole/bundle").success();
+    user.hole("compile").code(2).stderr_has(".hole/bundle is a link");
+    user.sh("git checkout -q .; test \"$(cat ../notes/todo.txt)\" = mine").success();
+
+    user.settings(r#"{"dependencies": ["make"], "profiles": {"bad": {"network": {"allow": ["https://a.test/x"]}}}}"#);
+    user.hole("compile").code(2).stderr_has(".hole/settings.json:1");
+    user.sh("git status --porcelain").stdout_is("M .hole/settings.json");
+}
+
+#[test]
+fn no_bundle_gets_the_content_of_a_hidden_or_outside_file() {
+    let user = User::without_engine();
+    user.write(".env", "canary.test\n");
+    user.write("../key", "canary.test\n");
+    let hook = json!({"files": {"exclude": [".env"]}, "hooks": {"prestart": [{"script": ".hole/link"}]}});
+    let list = json!({"files": {"exclude": [".env"]}, "network": {"allowFiles": [".hole/link"]}});
+    for settings in [hook, list] {
+        user.settings(settings);
+        user.sh("ln -sf ../.env .hole/link").success();
+        for command in ["compile", "check"] {
+            user.hole(command).code(2).stderr_has("a link to .env, which is hidden");
+        }
+        user.sh("ln -sf ../../key .hole/link").success();
+        user.hole("compile").success().stderr_has("skipped .hole/bundle").lacks("canary");
+        user.sh("! grep -rq canary .hole").success();
+
+        user.sh("rm .hole/link; cp .env .hole/link").success();
+        user.hole("compile").success();
+        user.sh("grep -rq canary .hole/bundle; rm -r .hole/bundle").success();
+    }
+}
