@@ -94,13 +94,16 @@ impl Recipes {
 }
 
 fn enabled_agents(config: &Config, materials: &Materials) -> Vec<Sourced<Name>> {
-    let names = config.container.enabled_agents.clone().unwrap_or_else(|| {
-        let defaults = DEFAULT_AGENTS.iter().filter_map(|name| name.parse().ok());
-        let defaults = defaults.chain(materials.agents.keys().cloned());
-        let added = config.run.added_agent.iter().map(|name| Sourced::new(name.clone(), Origin::flag(name.as_str())));
-        defaults.map(|name| Sourced::new(name, Origin::built_in("default agents"))).chain(added).collect()
-    });
+    let names = config.container.enabled_agents.clone();
+    let names = names.unwrap_or_else(|| default_agents(config, materials.agents.keys().cloned()));
     names.into_iter().filter(|name| name.as_str() != SHELL).unique_by(|name| name.value.clone()).collect()
+}
+
+/// The agents when `container.enabledAgents` is not set.
+pub(crate) fn default_agents(config: &Config, own: impl IntoIterator<Item = Name>) -> Vec<Sourced<Name>> {
+    let defaults = DEFAULT_AGENTS.iter().filter_map(|name| name.parse().ok()).chain(own);
+    let added = config.run.added_agent.iter().map(|name| Sourced::new(name.clone(), Origin::flag(name.as_str())));
+    defaults.map(|name| Sourced::new(name, Origin::built_in("default agents"))).chain(added).collect()
 }
 
 fn named_stacks(config: &Config) -> Vec<Sourced<Name>> {

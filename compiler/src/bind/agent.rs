@@ -9,11 +9,14 @@ use std::path::PathBuf;
 use super::{Binding, Hook, Launch};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::recipe::{Agent, Kind, Recipe, file};
+use crate::settings::Config;
 
 #[derive(Clone, Default)]
 pub struct Facts {
     /// Those of `state::shared_files` that exist.
     pub shared: BTreeSet<PathBuf>,
+    /// The user's own settings, with no project, profile or flag.
+    pub personal: Config,
 }
 
 pub(crate) fn bind(binding: &Binding, facts: &Facts, launch: &mut Launch) -> Result<(), Diagnostics> {
@@ -34,8 +37,9 @@ pub(crate) fn bind(binding: &Binding, facts: &Facts, launch: &mut Launch) -> Res
 
     launch.warnings.extend(misspelled_agents(binding));
     state::bind(binding, facts, launch);
-    launch.banner.push(image::sharing(sandbox));
-    launch.notes.push(image::sharing(sandbox));
+    let sharing = image::sharing(&sandbox.config, &facts.personal);
+    launch.banner.push(sharing.clone());
+    launch.notes.push(sharing);
     Ok(())
 }
 

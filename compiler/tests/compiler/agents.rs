@@ -1,0 +1,235 @@
+//! Which agents and stacks a sandbox gets, the Dockerfile that installs them, and their state.
+
+use std::collections::BTreeMap;
+
+use hole_compiler::bind::{self, Binding, EngineKind, HostFacts, Identity, Launch, Subnets, User};
+use hole_compiler::bundle::Bundle;
+use hole_compiler::compose::Mount;
+use hole_compiler::materials::Materials;
+use hole_compiler::recipe::Kind;
+use hole_compiler::settings::{Selection, Workspace};
+use serde_json::json;
+
+use crate::support::{bundle, resolve};
+
+const PERSONAL: &str = r#"{"dependencies": ["vim"]}"#;
+
+fn own_agent(name: &str, files: &[(&str, &str)]) -> Materials {
+    let required = [("command.json", r#"["mine", "--yolo"]"#), ("allow.txt", "api.mine.example")];
+    let folder = required.iter().chain(files).map(|(name, text)| (name.to_string(), text.as_bytes().to_vec()));
+    Materials { agents: [(name.parse().unwrap(), folder.collect())].into(), ..Materials::default() }
+}
+
+fn compile(global: &str, project: &str, selection: &Selection, materials: Materials) -> Result<Bundle, String> {
+    hole_compiler::compile(resolve(global, project, selection).unwrap(), materials).map_err(|errors| errors.to_string())
+}
+
+fn enabled(bundle: &Bundle) -> Vec<&str> {
+    bundle.sandbox().recipes.agents.iter().map(|agent| agent.name.as_str()).collect()
+}
+
+fn dockerfile(bundle: &Bundle) -> String {
+    String::from_utf8(bundle.files()["agent/Dockerfile"].clone()).unwrap()
+}
+
+fn ada() -> User {
+    User::new("ada", 1000, 1000, "/home/ada")
+}
+
+fn image_tag(bundle: &Bundle) -> String {
+    bind::images(bundle, &ada()).into_iter().find(|image| image.folder == "agent").unwrap().tag
+}
+
+fn launch(bundle: &Bundle, project: &str, agent: &str, change: impl FnOnce(&mut Binding)) -> Launch {
+    let (identity, user, agent) = (Identity::new("1", project, "/home/ada/.hole"), ada(), agent.parse().unwrap());
+    let (variables, arguments) = (BTreeMap::from([("MODEL".to_owned(), "opus".to_owned())]), ["$MODEL".to_owned()]);
+    let mut binding = Binding {
+        bundle,
+        identity: &identity,
+        user: &user,
+        hole_home: "/home/ada/.hole",
+        folder: "/home/ada/.hole/run/1",
+        variables: &variables,
+        subnets: Subnets::first(Default::default()),
+        engine: EngineKind::Docker,
+        kept: false,
+        agent: &agent,
+        arguments: &arguments,
+        debug: false,
+        allow_broad_mount: false,
+    };
+    change(&mut binding);
+    let mut facts = HostFacts::default();
+    facts.agent.personal = resolve(PERSONAL, "", &Selection::default()).unwrap();
+    bind::bind(&binding, &facts).unwrap_or_else(|errors| panic!("{errors}"))
+}
+
+/// The folders in the hole home that the agent can write, apart from the sandbox's own.
+fn writable(launch: &Launch) -> Vec<&str> {
+    let mounts = launch.compose.services["agent"].volumes.iter().filter(|mount| !mount.read_only);
+    let in_hole_home = mounts.filter_map(|mount: &Mount| mount.source.strip_prefix("/home/ada/.hole/"));
+    in_hole_home.filter(|path| !path.starts_with("run/")).collect()
+}
+
+#[test]
+fn the_default_agents_are_three_and_the_users_own_and_starting_another_adds_it() {
+    let aider = Selection { agent: Some("aider".parse().unwrap()), ..Selection::default() };
+    let all = compile("", "", &aider, own_agent("mine", &[])).unwrap();
+    assert_eq!(enabled(&all), ["claude", "codex", "gemini", "mine", "aider"]);
+    assert_eq!(all.sandbox().recipes.default_agent(), "claude");
+
+    let chosen = bundle(r#"{"container": {"enabledAgents": ["gemini", "shell", "codex"]}}"#);
+    assert_eq!(enabled(&chosen), ["gemini", "codex"]);
+    let refusal = chosen.sandbox().recipes.startable("claude").unwrap_err().to_string();
+    assert!(refusal.contains("start one of: gemini, codex, shell"), "{refusal}");
+
+    let none = bundle(r#"{"container": {"enabledAgents": []}}"#);
+    assert_eq!(none.sandbox().recipes.default_agent(), "shell");
+    assert_eq!(dockerfile(&none).matches("FROM ").count(), 1);
+    assert!(!dockerfile(&none).contains("--from"));
+}
+
+#[test]
+fn every_built_in_recipe_compiles_and_agents_reach_only_exact_names_that_cover_their_keys() {
+    let container = json!({"enabledAgents": Kind::Agent.built_in(), "stacks": Kind::Stack.built_in()});
+    let all = bundle(&json!({"container": container}).to_string());
+    assert_eq!(enabled(&all), ["aider", "claude", "codex", "gemini", "hermes", "opencode"]);
+    for agent in &all.sandbox().recipes.agents {
+        let hosts: Vec<_> = agent.allow.iter().map(|entry| entry.host.to_string()).collect();
+        assert!(!hosts.iter().any(|host| host.contains('*')), "{hosts:?}");
+        assert!(!agent.keys.is_empty());
+        assert!(agent.keys.iter().flat_map(|key| &key.hosts).all(|host| hosts.contains(&host.to_string())));
+    }
+}
+
+#[test]
+fn a_faulty_recipe_is_refused_with_its_place() {
+    let cases = [
+        ("claude", ("allow.txt", ""), "has the name of a built-in one"),
+        ("shell", ("allow.txt", ""), "has the name of a built-in one"),
+        ("mine", ("command.json", "[]"), "has no command"),
+        ("mine", ("command.json", "[\n\"a\" \"b"), "mine/command.json:2"),
+        ("mine", ("allow.txt", "# hosts\nhttps://api.example"), "mine/allow.txt:2"),
+        ("mine", ("install-root.sh", "true\r\n"), "CRLF"),
+        ("mine", ("recipe.json", r#"{"stat": []}"#), "unknown field `stat`"),
+        ("mine", ("recipe.json", r#"{"requires": ["nope"]}"#), "there is no stack `nope`"),
+        ("mine", ("recipe.json", r#"{"state": ["~/../etc"]}"#), "plain path in the home folder"),
+        ("mine", ("recipe.json", r#"{"path": ["/a b"]}"#), "plain path"),
+        ("mine", ("recipe.json", r#"{"variables": {"A": "x\nRUN evil"}}"#), "one line"),
+        (
+            "mine",
+            ("recipe.json", r#"{"copy": [{"image": "a", "after": "b", "from": "/c", "to": "/d"}]}"#),
+            "no file `b`",
+        ),
+    ];
+    for (name, file, expected) in cases {
+        let refusal = compile("", "", &Selection::default(), own_agent(name, &[file])).err().expect(expected);
+        assert!(refusal.contains(expected), "{refusal}");
+    }
+}
+
+#[test]
+fn the_image_changes_with_what_is_installed_and_with_nothing_else() {
+    let tag = |project: &str, files: &[(&str, &str)]| {
+        image_tag(&compile("", project, &Selection::default(), own_agent("mine", files)).unwrap())
+    };
+    let plain = tag("", &[]);
+    assert_eq!(plain, tag(r#"{"network": {"allow": ["a.example"]}, "agents": {"claude": {"args": ["-v"]}}}"#, &[]));
+    assert_eq!(plain, tag(r#"{"container": {"enabledAgents": ["mine", "gemini", "codex", "claude"]}}"#, &[]));
+    assert_eq!(plain, tag("", &[("allow.txt", "other.example"), ("start.sh", "exec \"$@\"")]));
+    assert_ne!(plain, tag("", &[("install-user.sh", "true")]));
+    for change in [
+        json!({"dependencies": ["make"]}),
+        json!({"container": {"baseImage": "team/base:1"}}),
+        json!({"container": {"docker": true}}),
+        json!({"agents": {"codex": {"version": "0.1.0"}}}),
+    ] {
+        assert_ne!(plain, tag(&change.to_string(), &[]), "{change}");
+    }
+}
+
+#[test]
+fn slow_layers_come_first_and_the_user_last() {
+    let settings = json!({
+        "dependencies": ["make"],
+        "container": {"enabledAgents": ["mine", "aider", "codex"], "stacks": ["go"]},
+        "agents": {"codex": {"version": "0.1.0"}},
+    });
+    let mine = own_agent("mine", &[("install-root.sh", "true"), ("install-user.sh", "true")]);
+    let text = dockerfile(&compile("", &settings.to_string(), &Selection::default(), mine).unwrap());
+    let steps = [
+        "# stack node-runtime",
+        "HOLE_AGENT_VERSION=0.1.0 run-script /usr/local/share/hole/agents/codex/",
+        "aider/install-root.sh",
+        "# stack go",
+        "apt-install 'make'",
+        "mine/install-root.sh",
+        "ARG HOLE_UID",
+        "mine/install-user.sh",
+    ];
+    assert!(steps.map(|step| text.find(step).expect(step)).is_sorted(), "{text}");
+}
+
+#[test]
+fn configured_arguments_are_expanded_and_typed_ones_are_not() {
+    let settings = r#"{"agents": {"mine": {"args": ["--model", "$MODEL"]}, "claud": {"args": ["x"]}}}"#;
+    let bundle = compile(settings, "", &Selection::default(), own_agent("mine", &[])).unwrap();
+    let mine = launch(&bundle, "/p", "mine", |_| ());
+    assert_eq!(mine.command, ["mine", "--yolo", "--model", "opus", "$MODEL"]);
+    assert!(mine.warnings.iter().any(|warning| warning.to_string().contains("write `claude`")));
+    assert_eq!(launch(&bundle, "/p", "mine", |binding| binding.debug = true).command, ["bash"]);
+    assert_eq!(launch(&bundle, "/p", "shell", |_| ()).command, ["$MODEL"]);
+    assert_eq!(launch(&bundle, "/p", "shell", |binding| binding.arguments = &[]).command, ["bash"]);
+}
+
+#[test]
+fn two_projects_can_both_write_nothing_but_the_logins() {
+    let settings = json!({"container": {"enabledAgents": Kind::Agent.built_in()}}).to_string();
+    let all = bundle(&settings);
+    let (one, other) = (launch(&all, "/my_project", "claude", |_| ()), launch(&all, "/myproject", "claude", |_| ()));
+    let (in_both, own): (Vec<_>, Vec<_>) = writable(&one).into_iter().partition(|it| writable(&other).contains(it));
+    assert_eq!(in_both, ["claude", "codex", "gemini", "hermes", "opencode"].map(|name| format!("logins/{name}")));
+    assert!(own.len() >= 6 && own.iter().all(|path| path.starts_with("state/")), "{own:?}");
+
+    for workspace in [Workspace::Scratch, Workspace::Clone { url: "https://git.example/a".parse().ok(), branch: None }]
+    {
+        let mut selection = Selection::default();
+        selection.overrides.run.workspace = workspace;
+        let private = compile("", &settings, &selection, Materials::default()).unwrap();
+        assert_eq!(writable(&launch(&private, "/my_project", "claude", |_| ())), in_both);
+        selection.overrides.run.local_state = true;
+        assert!(compile("", &settings, &selection, Materials::default()).err().unwrap().contains("--local"));
+    }
+}
+
+#[test]
+fn state_and_key_can_each_be_turned_off() {
+    let claude = |agent: serde_json::Value| {
+        bundle(&json!({"container": {"enabledAgents": ["claude"]}, "agents": {"claude": agent}}).to_string())
+    };
+    let (on, off) = (claude(json!({})), claude(json!({"persistState": false, "supplyKey": false})));
+    assert_eq!(writable(&launch(&on, "/p", "claude", |_| ())).len(), 2);
+    assert!(writable(&launch(&off, "/p", "claude", |_| ())).is_empty());
+    assert!(!on.sandbox().recipes.agents[0].keys.is_empty() && off.sandbox().recipes.agents[0].keys.is_empty());
+}
+
+#[test]
+fn the_banner_says_whose_image_it_is_and_why() {
+    let aider = Selection { agent: Some("aider".parse().unwrap()), ..Selection::default() };
+    let plain = Selection::default();
+    for (project, selection, expected) in [
+        (r#"{"dependencies": ["vim"], "environment": {"A": "b"}}"#, &plain, "shared with your other projects"),
+        (r#"{"dependencies": ["make"]}"#, &plain, "this project's own, because of its dependencies"),
+        (
+            r#"{"container": {"enabledAgents": []}}"#,
+            &plain,
+            "this project's own, because of its container.enabledAgents",
+        ),
+        ("", &aider, "shared with runs that choose the same container.enabledAgents"),
+        (r#"{"container": {"image": "team/agent:1"}}"#, &plain, "team/agent:1, prebuilt, so nothing is installed"),
+    ] {
+        let bundle = compile(PERSONAL, project, selection, Materials::default()).unwrap();
+        let banner = launch(&bundle, "/p", "shell", |_| ()).banner;
+        assert!(banner.iter().any(|line| *line == format!("image: {expected}")), "{banner:?}");
+    }
+}

@@ -6,8 +6,10 @@ use anyhow::Result;
 use hole_compiler::bind::agent::state;
 use hole_compiler::bind::{Binding, HostFacts};
 use hole_compiler::recipe;
+use hole_compiler::settings::{self, Selection};
 
 use super::Part;
+use crate::project::Settings;
 use crate::store::Home;
 
 pub struct Agent;
@@ -17,6 +19,9 @@ impl Part for Agent {
         let agents = &binding.sandbox().recipes.agents;
         let candidates = agents.iter().flat_map(|agent| state::shared_files(home.path(), agent));
         facts.agent.shared = candidates.filter(|path| path.exists()).collect();
+        // They only explain the image, and a stored bundle runs whatever state they are in.
+        let global = Settings::global(home).ok().flatten();
+        facts.agent.personal = settings::resolve(global.as_deref(), None, &Selection::default()).unwrap_or_default();
         Ok(())
     }
 }

@@ -1,0 +1,132 @@
+//! The real agents, from npm and PyPI, all in one image and against a scripted model.
+
+mod state;
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::support::{Background, Run, Terminal, User, World, eventually, repository};
+
+const KEY: &str = "real-key-0123456789abcdefghij";
+const PROVIDERS: [&str; 3] = ["api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com"];
+
+fn user_with_agents() -> User {
+    let user = User::new();
+    let agents = ["claude", "codex", "gemini", "aider", "hermes", "opencode"];
+    user.global_settings(json!({"container": {"enabledAgents": agents}}));
+    user.write("result.txt", "nothing yet\n");
+    user.git_init();
+    // Before any name is borrowed, since other tests would wait for it all through the build.
+    user.hole("build").success();
+    user
+}
+
+struct Model {
+    log: PathBuf,
+    _server: Background,
+    _world: World,
+}
+
+impl Model {
+    fn start() -> Self {
+        let world = World::borrowing(&PROVIDERS);
+        let (place, log) = (world.server(&PROVIDERS), world.dir.join("requests.log"));
+        std::fs::write(&log, "").unwrap();
+        let script = repository().join("runner/tests/lab/agents/model_api.py");
+        let python = world.command("/usr/bin/python3").arg(script).arg(&place.address);
+        let mut server = python.arg(&place.certificate).arg(&log).spawn();
+        server.wait_for("listening");
+        Self { log, _server: server, _world: world }
+    }
+
+    /// Asserts that a request to this address came with the real key.
+    #[track_caller]
+    fn assert_got_key(&self, address: &str) {
+        let has_key = |line: &str| line.starts_with(&format!("POST {address}")) && line.ends_with(KEY);
+        let read = || std::fs::read_to_string(&self.log).unwrap();
+        eventually("the model gets the key", read, |log| log.lines().any(has_key));
+    }
+}
+
+fn with_key(user: &User, variable: &str, words: &str) -> Run {
+    user.hole_command(&format!("apply {words}")).env(variable, KEY)
+}
+
+/// The one-shot arguments end in the option that takes the prompt.
+fn completes_a_task(variable: &str, one_shot: &str, address: &str) {
+    let (user, model) = (user_with_agents(), Model::start());
+    with_key(&user, variable, one_shot).arg("write marker-1").run().success().stdout_has("task complete").lacks(KEY);
+    assert_eq!(user.read("result.txt"), "marker-1\n");
+    model.assert_got_key(address);
+    user.sh(&format!("grep -rl {KEY} {} . || true", user.hole_home.display())).stdout_is("");
+}
+
+#[test]
+fn claude_completes_a_task() {
+    completes_a_task("ANTHROPIC_API_KEY", "claude -- -p", "api.anthropic.com/v1/messages");
+}
+
+#[test]
+fn codex_completes_a_task() {
+    completes_a_task("OPENAI_API_KEY", "codex -- exec", "api.openai.com/v1/responses");
+}
+
+#[test]
+fn gemini_completes_a_task() {
+    let address = "generativelanguage.googleapis.com/v1beta/models/";
+    completes_a_task("GEMINI_API_KEY", "gemini -- --model gemini-2.5-flash -p", address);
+}
+
+#[test]
+fn aider_completes_a_task() {
+    let one_shot = "aider -- --model gpt-4o --edit-format whole result.txt --message";
+    completes_a_task("OPENAI_API_KEY", one_shot, "api.openai.com/v1/chat/completions");
+}
+
+#[test]
+fn hermes_reaches_the_model() {
+    let (user, model) = (user_with_agents(), Model::start());
+    let words = "hermes -- --provider anthropic --model claude-sonnet-4-5 --oneshot hello";
+    with_key(&user, "ANTHROPIC_API_KEY", words).run().success().stdout_has("task complete");
+    model.assert_got_key("api.anthropic.com/v1/messages");
+}
+
+#[test]
+fn opencode_reaches_the_model() {
+    let (user, model) = (user_with_agents(), Model::start());
+    let words = "opencode -- run --model anthropic/claude-sonnet-4-5 hello";
+    with_key(&user, "ANTHROPIC_API_KEY", words).run().success().stdout_has("task complete");
+    model.assert_got_key("api.anthropic.com/v1/messages");
+}
+
+/// Waits until the rule around Claude Code's input box is this wide.
+fn wait_for_input_box(terminal: &Terminal, columns: usize) {
+    let rule = "─".repeat(columns);
+    eventually("the input box", || terminal.screen(), |screen| screen.lines().any(|line| line == rule));
+}
+
+#[test]
+fn claude_reaches_its_input_box_follows_a_resize_and_restores_the_terminal() {
+    let (user, _model) = (user_with_agents(), Model::start());
+    let mut terminal = with_key(&user, "ANTHROPIC_API_KEY", "claude").in_terminal();
+    terminal.wait_for("bypass permissions on");
+    wait_for_input_box(&terminal, terminal.state().size().1.into());
+    terminal.resize(35, 133);
+    wait_for_input_box(&terminal, 133);
+
+    terminal.send("/exit");
+    terminal.wait_for("/exit");
+    terminal.send("\r");
+    terminal.wait().success();
+    terminal.assert_restored();
+}
+
+#[test]
+fn codex_without_a_login_is_led_to_the_device_code() {
+    let (user, world) = (user_with_agents(), World::borrowing(&["auth.openai.com"]));
+    let login = world.site("auth.openai.com");
+    let mut terminal = user.hole_command("apply codex").in_terminal();
+    terminal.wait_for("this uses a device code");
+    eventually("a device code is asked for", || login.received("deviceauth/usercode"), |asked| *asked);
+}

@@ -1,6 +1,6 @@
 """A scripted model behind the APIs of Anthropic, OpenAI and Google.
 
-    model_api.py ADDRESS CERTIFICATE KEY LOG
+    model_api.py ADDRESS CERTIFICATE_AND_KEY LOG
 
 Told to "write WORD", it has the agent put that word in result.txt, and then says "task complete".
 Each request is appended to LOG with the credential that it carried. It runs until its input ends.
@@ -118,7 +118,7 @@ class Model(http.server.BaseHTTPRequestHandler):
 
     def record(self) -> None:
         credential = next((self.headers[name] for name in CREDENTIAL_HEADERS if name in self.headers), None)
-        with open(sys.argv[4], "a") as log:
+        with open(sys.argv[3], "a") as log:
             log.write(f"{self.command} {self.headers['host']}{self.path} {credential}\n")
 
     def reply(self, status: int, content_type: str, text: str) -> None:
@@ -134,7 +134,7 @@ class Model(http.server.BaseHTTPRequestHandler):
 
 server = http.server.ThreadingHTTPServer((sys.argv[1], 443), Model)
 tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-tls.load_cert_chain(sys.argv[2], sys.argv[3])
+tls.load_cert_chain(sys.argv[2])
 server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
 threading.Thread(target=server.serve_forever, daemon=True).start()
 print("listening", flush=True)
