@@ -25,7 +25,7 @@ if ((!seen)); then
 fi
 
 owner=$HOLE_UID:$HOLE_GID
-# One that the user has hidden since is left to the watcher.
+# In a sandbox that is running already, a new one is the watcher's, or not mounted yet.
 for mask in "${masks[@]}"; do
   if mountpoint -q -- "$mask"; then chown -h -- "$owner" "$mask"; fi
 done
@@ -39,7 +39,7 @@ in_tree() {
 }
 
 # The parents of every mount under the home, but for those that are the host's own folders.
-declare -A parents
+declare -A parents=()
 while read -r target; do
   printf -v target %b "$target"
   while target=${target%/*} && [[ $target == "$HOLE_USER_HOME"/* ]]; do
