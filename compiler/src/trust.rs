@@ -86,7 +86,7 @@ impl Request {
         let restrictions: Vec<Clause> =
             clauses.into_iter().filter(|clause| clause.kind.role() == Role::Restrict).collect();
         let guards = (restrictions.iter())
-            .filter(|clause| clause.kind != Kind::Limit && clause.origin.is_some())
+            .filter(|clause| clause.kind != Kind::Limit)
             .filter(|clause| clause.is_projects() || chosen.unlisted(clause).is_some());
 
         let materials = &sandbox.materials;
@@ -106,7 +106,7 @@ impl Request {
 /// The user's own restrictions that the sandbox does not keep.
 fn loosened(own: &[Clause], clauses: &[Clause], sandbox: &Sandbox) -> Vec<Clause> {
     let in_force = Cover::new(clauses);
-    let lost = own.iter().filter(|clause| clause.kind.role() == Role::Restrict && clause.origin.is_some());
+    let lost = own.iter().filter(|clause| clause.kind.role() == Role::Restrict);
     let grants = lost.filter_map(|clause| in_force.uncovered(clause)).map(|lost| {
         let now = clauses.iter().find(|clause| (clause.kind, &clause.subject) == (lost.kind, &lost.subject));
         let label = lost.kind.about().label;

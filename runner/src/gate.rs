@@ -112,9 +112,8 @@ pub fn locate<'a>(paths: impl IntoIterator<Item = (PathBuf, &'a Origin)>) -> Vec
 
 fn ask(review: &Review, asker: &Path, is_accepted: bool) -> Result<()> {
     if is_accepted {
-        let count = review.asks.len() + review.dropped.len();
         ui::say(format_args!(
-            "hole: --trust-project accepts {count} request(s); `hole trust show` lists what is trusted"
+            "hole: --trust-project accepts what the project asks for; `hole trust show` lists it"
         ));
         return Ok(());
     }

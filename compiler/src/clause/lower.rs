@@ -18,6 +18,7 @@ use crate::settings::{
 };
 use crate::value::{Name, SwapLimit, Text};
 
+const PROJECT: &str = "the project (read-write, but for git's hooks and config)";
 const DEFAULT_BASE_IMAGE: &str = "ubuntu:24.04";
 
 /// Everything that `sandbox` permits, forbids and does, by kind.
@@ -80,10 +81,6 @@ impl List {
         self.clauses.push(Clause::new(kind, subject, terms).at(origin));
     }
 
-    fn by_default(&mut self, kind: Kind, subject: &str) {
-        self.clauses.push(Clause::new(kind, subject, Terms::None));
-    }
-
     fn by_flag(&mut self, kind: Kind, subject: impl ToString, flag: &str) {
         self.add(kind, subject, Terms::None, &Origin::flag(flag));
     }
@@ -119,10 +116,7 @@ impl List {
         // These two show in the sandbox's egress and agents.
         let Run { unrestricted: _, local_state, workspace, ssh, added_agent: _ } = run;
         match workspace {
-            Workspace::Mounted => {
-                self.by_default(Kind::Project, "the project (read-write)");
-                self.by_default(Kind::Protect, "git's hooks and config");
-            }
+            Workspace::Mounted => self.clauses.push(Clause::new(Kind::Project, PROJECT, Terms::None)),
             Workspace::Scratch => self.by_flag(Kind::PrivateWorkspace, "an empty folder", "--scratch"),
             Workspace::Clone { url, branch } => {
                 let branch = branch.as_ref().map(|name| format!(", on {name}")).unwrap_or_default();

@@ -1,5 +1,8 @@
 //! `hole plan`: what `apply` would run. It needs no engine and changes nothing.
 
+use std::io::{IsTerminal, Write};
+use std::{panic, thread};
+
 use anyhow::{Result, bail};
 use hole_compiler::diagnostic::{Diagnostic, Diagnostics};
 use hole_compiler::plan::{Machine, Plan, Target};
@@ -46,15 +49,21 @@ pub fn run(args: Args) -> Result<Exit> {
         agent: project.agent.to_string(),
         profile: project.profile.as_ref().map(ToString::to_string),
     };
-    let own = match own::of_run(&project) {
+    // Looking at the disk and asking git takes about as long as the rest.
+    let request = Request { allow_broad_mount: args.allow_broad_mount, ..Request::default() };
+    let (own, machine) = thread::scope(|scope| {
+        let own = scope.spawn(|| own::of_run(&project));
+        let machine = machine(&home, &project, &request);
+        (own.join().unwrap_or_else(|panic| panic::resume_unwind(panic)), machine)
+    });
+    let own = match own {
         Ok((_, Own::Bundle(bundle))) => Some(bundle),
         // The settings are valid as a whole, so what fails without the user's own needs them.
         Ok((_, Own::NeedsPersonal(_))) | Err(_) => None,
     };
     let last = gate::last_apply(&home, &project).inspect_err(ui::warn_of).unwrap_or_default();
     let review = gate::review(&home, &project)?;
-    let request = Request { allow_broad_mount: args.allow_broad_mount, ..Request::default() };
-    let plan = Plan::new(target, &project.bundle, own.as_deref(), last, review, machine(&home, &project, &request));
+    let plan = Plan::new(target, &project.bundle, own.as_deref(), last, review, machine);
 
     if args.json {
         ui::data(ui::plan::json(&plan)?);
@@ -95,8 +104,6 @@ fn from_home(text: &str) -> String {
 }
 
 fn show(project: &Project, path: &str) -> Result<Exit> {
-    use std::io::{IsTerminal, Write};
-
     let files = project.bundle.files();
     let by_name = files.iter().filter(|(known, _)| known.ends_with(&format!("/{path}"))).exactly_one().ok();
     let bytes = files.get(path).or(by_name.map(|(_, bytes)| bytes)).ok_or_else(|| {

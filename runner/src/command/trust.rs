@@ -85,7 +85,7 @@ fn revoke(home: &Home, project: Option<&Path>) -> Result<Exit> {
     })?;
     for (count, path) in &revoked {
         ui::say(format_args!(
-            "hole: revoked {count} of {}; sandboxes that run keep theirs",
+            "hole: revoked {count} granted to {}; sandboxes that run keep theirs",
             ui::plan::escape_line(path)
         ));
     }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Output, User, World};
+use crate::support::{Output, User, World, eventually};
 
 fn answer(user: &User, script: &str, answer: &str) -> Output {
     let mut terminal = user.hole_command("apply shell -- bash -c").arg(script).env("NO_COLOR", "1").in_terminal();
@@ -39,7 +39,7 @@ fn nothing_runs_without_a_yes_and_a_yes_is_remembered() {
     answer(&user, &fetch, "y\r").success().stdout_has("GET /hello");
     user.engine().assert_nothing_left();
     unattended(&user, &fetch).success().lacks("ask for");
-    crate::support::eventually("both runs' hooks have run", || user.read("../ran"), |ran| ran.lines().count() == 4);
+    eventually("both runs' hooks have run", || user.read("../ran"), |ran| ran.lines().count() == 4);
 
     user.hole("trust revoke").success();
     unattended(&user, "true").code(125).stderr_has("ask for access beyond the sandbox");
@@ -79,5 +79,5 @@ fn an_agent_that_edits_the_settings_and_the_hooks_gains_nothing() {
     assert_eq!(user.read("../ran"), "approved\n");
 
     answer(&user, "cat .env", "y\r").success().stdout_has("the-secret");
-    crate::support::eventually("the new text has run", || user.read("../ran"), |ran| ran.contains("planted"));
+    eventually("the new text has run", || user.read("../ran"), |ran| ran.contains("planted"));
 }

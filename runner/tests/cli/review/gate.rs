@@ -97,6 +97,7 @@ fn expect_and_locked_admit_what_was_reviewed_or_nothing() {
         json!({"files": {"exclude": ["x"]}, "network": {"allow": ["b.a.test"]}, "profiles": {"mine": {}}}),
     );
     admit(&user, "--locked --profile mine --memory 1g").success();
+    assert_eq!(user.hole("plan shell --scratch --json").success().json()["personal"][0]["effect"], "narrower");
     user.hole("apply shell --locked -u").code(125).stderr_has("every host and port");
     user.global_settings(json!({"network": {"allow": ["b.test"]}}));
     user.hole("apply shell --locked").code(125).stderr_has("b.test:80,443").stderr_has("widen .hole/bundle");

@@ -32,9 +32,8 @@ fn the_plan_traces_each_grant_and_changes_nothing() {
     shell, profile docs, in PROJECT
 
     Sees
-      workspace       the project (read-write)
+      workspace       the project (read-write, but for git's hooks and config)
       hidden          .env                          .hole/settings.json:3
-      read-only       git's hooks and config
       host variable   $CANARY                       .hole/settings.json:4
       variable        MODE = test, TOKEN = $CANARY  .hole/settings.json:4
 
