@@ -1,0 +1,260 @@
+"""The measurements of lab/bench, which runs this in a scratch folder as the lab's user."""
+
+import argparse
+import contextlib
+import json
+import os
+import pty
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+Measure = Callable[[], float]
+
+WORK = Path.cwd()
+MARK = "<output>"
+APPLY = ["hole", "apply", "shell", "--trust-project"]
+OWN = f"--filter=label=hole.home={os.environ['HOLE_HOME']}"
+NO_AGENTS: dict[str, list[str]] = {"enabledAgents": []}
+PLAIN_HOST, KEYED_HOST = "site.test", "api.site.test"
+DOWNLOAD_BYTES = 500_000_000
+CONNECTIONS_PER_SAMPLE = 20
+MEBIBYTES = {"B": 2**-20, "KiB": 2**-10, "MiB": 1.0, "GiB": 2.0**10}
+
+
+def run(*words: str) -> str:
+    done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(words)} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def whole(*words: str) -> float:
+    """Milliseconds that a command takes."""
+    start = time.perf_counter()
+    subprocess.run(words, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    return (time.perf_counter() - start) * 1000
+
+
+def to_first_output(*words: str) -> float:
+    """Milliseconds until the echo that a command is given is heard."""
+    start, command = time.perf_counter(), [*words, "echo", MARK]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout
+        heard = any(MARK.encode() in line for line in process.stdout)
+        elapsed = time.perf_counter() - start
+        errors = process.communicate()[1]
+    if not heard:
+        sys.exit(f"{' '.join(words)} failed:\n{errors.decode()}")
+    return elapsed * 1000
+
+
+def exit_to_prompt() -> float:
+    """Milliseconds from the key that ends the agent to the end of hole, in a terminal."""
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.execvp("hole", [*APPLY, "--", "bash", "-c", "printf '<%s>' output; read"])
+    seen = b""
+    while MARK.encode() not in seen:
+        seen += os.read(terminal, 4096)
+    start = time.perf_counter()
+    os.write(terminal, b"\r")
+    os.waitpid(pid, 0)
+    elapsed = time.perf_counter() - start
+    os.close(terminal)
+    # The teardown goes on behind, and must not slow the next sample.
+    while run("docker", "network", "ls", "--quiet", OWN):
+        if time.perf_counter() - start > 60:
+            sys.exit("the sandbox was not removed")
+        time.sleep(0.1)
+    return elapsed * 1000
+
+
+def interleave(samples: int, *measures: Measure) -> list[float]:
+    """The median of each measure. They take turns, and the first round only warms up."""
+    rounds = [[measure() for measure in measures] for _ in range(samples + 1)]
+    return [median(column) for column in zip(*rounds[1:], strict=True)]
+
+
+def row(what: str, hole: str, baseline: str, result: str, target: str, met: bool) -> None:
+    print(f"| {what} | {hole} | {baseline} | {result} | {target} | {'met' if met else '**missed**'} |", flush=True)
+
+
+def ratio_row(what: str, ours: float, baseline: str, theirs: float, limit: float) -> None:
+    ratio, target = ours / theirs, "ahead" if limit == 1 else f"at most {limit} ×"
+    row(what, f"{ours:,.1f} ms", f"{baseline}: {theirs:,.1f} ms", f"{ratio:.2f} ×", target, ratio <= limit)
+
+
+def enter_project(name: str, settings: dict[str, object]) -> None:
+    (WORK / name / ".hole").mkdir(parents=True, exist_ok=True)
+    os.chdir(WORK / name)
+    Path(".hole/settings.json").write_text(json.dumps({"container": NO_AGENTS} | settings, indent=2))
+
+
+def container(service: str) -> str:
+    return run("docker", "ps", "--quiet", OWN, f"--filter=label=com.docker.compose.service={service}").strip()
+
+
+@contextlib.contextmanager
+def kept_sandbox() -> Iterator[str]:
+    """Runs one for the project, and yields its agent's image."""
+    run(*APPLY, "--name", "bench", "--detach")
+    try:
+        yield run("docker", "inspect", "--format={{.Config.Image}}", container("agent")).strip()
+    finally:
+        run("hole", "stop", "bench", "--rm", "--force")
+
+
+def docker_run(image: str) -> Measure:
+    return partial(whole, "docker", "run", "--rm", "--entrypoint=true", image)
+
+
+def dev_container() -> float:
+    try:
+        up = whole("devcontainer", "up", "--workspace-folder=.")
+        return up + to_first_output("devcontainer", "exec", "--workspace-folder=.")
+    finally:
+        for made in run("docker", "ps", "-aq", f"--filter=label=devcontainer.local_folder={Path.cwd()}").split():
+            run("docker", "rm", "--force", made)
+
+
+def start(samples: int) -> None:
+    enter_project("start", {"network": {"allow": [PLAIN_HOST]}})
+    with kept_sandbox() as image:
+        Path(".devcontainer.json").write_text(json.dumps({"image": image, "updateRemoteUserUID": False}))
+    apply = partial(to_first_output, *APPLY, "--")
+    plain, ours, rival, leaving = interleave(samples, docker_run(image), apply, dev_container, exit_to_prompt)
+    ratio_row("`hole apply` to the first output", ours, "`docker run`", plain, 3.5)
+    ratio_row("the same", ours, "Dev Containers `up` and `exec`", rival, 1)
+    ratio_row("Agent's exit to the prompt", leaving, "`docker run`", plain, 0.5)
+
+
+def enter(samples: int) -> None:
+    enter_project("enter", {"network": {"allow": [PLAIN_HOST]}})
+    network = {"allowedDomains": [PLAIN_HOST], "deniedDomains": []}
+    files = {"denyRead": [], "allowWrite": ["."], "denyWrite": []}
+    (WORK / "srt.json").write_text(json.dumps({"network": network, "filesystem": files}))
+    with kept_sandbox() as image:
+        plain, by_exec, by_apply, rival = interleave(
+            samples,
+            docker_run(image),
+            partial(to_first_output, "hole", "exec", "bench", "--"),
+            partial(to_first_output, "hole", "apply", "--name", "bench", "--"),
+            partial(to_first_output, "srt", "--settings", str(WORK / "srt.json")),
+        )
+    for command, ours in ("exec", by_exec), ("apply --name", by_apply):
+        ratio_row(f"Entering a kept sandbox with `hole {command}`", ours, "`docker run`", plain, 0.6)
+        ratio_row("the same", ours, "sandbox-runtime", rival, 1)
+
+
+def plan(samples: int) -> None:
+    os.chdir(WORK / "usual")
+    shutil.copytree("examples/node/.hole", ".hole", ignore=shutil.ignore_patterns("bundle*"))
+    run("hole", "compile")
+    run("sh", "-ec", "git init -q; git add -A; git -c user.name=Lab -c user.email=lab@example.com commit -qm first")
+    # Git reads a file again for as long as it is no older than the index.
+    time.sleep(1)
+    commands = ["plan", "check"]
+    git, *ours = interleave(
+        samples, partial(whole, "git", "status"), *(partial(whole, "hole", command) for command in commands)
+    )
+    for command, elapsed in zip(commands, ours, strict=True):
+        ratio_row(f"`hole {command}`", elapsed, "`git status`", git, 5)
+
+    sizes = [100, 1_000, 10_000]
+    for size in sizes:
+        enter_project(str(size), {"network": {"allow": [f"host{number}.example.com" for number in range(size)]}})
+        run("hole", "compile")
+    for command in commands:
+        times = interleave(samples, *(partial(whole, "hole", command, str(WORK / str(size))) for size in sizes))
+        for step in 1, 2:
+            what = f"`hole {command}`, {sizes[step]:,} entries"
+            ratio_row(what, times[step], f"{sizes[step - 1]:,} entries", times[step - 1], 12)
+
+
+def exclusions(samples: int) -> None:
+    names = ".env .env.* *.pem *.key *.p12 *.pfx *.jks *.kdbx *.tfstate *.tfvars id_rsa .netrc .npmrc .pypirc secrets"
+    enter_project("large", {"files": {"exclude": [f"**/{name}" for name in names.split()]}})
+    for number in range(10_000):
+        folder = Path(f"part{number // 1000}/package{number // 20 % 50}/module{number % 20}")
+        folder.mkdir(parents=True)
+        for file in range(30):
+            (folder / (".env" if (number % 500, file) == (0, 0) else f"file{file}.js")).touch()
+    os.sync()
+    find, ours = interleave(samples, partial(whole, "find", "."), partial(whole, "hole", "plan"))
+    ratio_row("`hole plan` with 15 `**/` exclusions, 300,000 files", ours, "`find`", find, 1.5)
+
+
+def curl(inside: str, figure: str, url: str, times: int) -> float:
+    """The median of one of curl's own figures. --insecure keeps the reading of authorities out of it."""
+    fetch = f"curl -fsS --insecure -H \"x-api-key: ${{BENCH_KEY:-none}}\" -o /dev/null -w '%{{{figure}}}\\n' {url}"
+    printed = run(*inside.split(), "sh", "-ec", f"for _ in $(seq {times}); do {fetch}; done")
+    return median(map(float, printed.split()))
+
+
+def network(samples: int) -> None:
+    os.environ["BENCH_KEY"] = "the-real-key"
+    secret = {"hosts": [KEYED_HOST], "header": "x-api-key"}
+    enter_project("network", {"network": {"allow": [PLAIN_HOST, KEYED_HOST]}, "secrets": {"BENCH_KEY": secret}})
+    with kept_sandbox() as image:
+        sandbox = "hole exec bench --"
+        echoed = run(*sandbox.split(), "sh", "-c", f'curl -fsS -H "x-api-key: $BENCH_KEY" https://{KEYED_HOST}')
+        if os.environ["BENCH_KEY"] not in echoed:
+            sys.exit("the gateway did not add the key")
+        plain = run("docker", "run", "--detach", "--rm", "--entrypoint=sleep", image, "infinity").strip()
+        routes = [(f"docker exec {plain}", PLAIN_HOST), (sandbox, PLAIN_HOST), (sandbox, KEYED_HOST)]
+
+        def compare(figure: str, path: str, times: int) -> list[float]:
+            return interleave(samples, *(partial(curl, at, figure, f"https://{to}/{path}", times) for at, to in routes))
+
+        try:
+            speeds = [speed / 1e6 for speed in compare("speed_download", f"bytes/{DOWNLOAD_BYTES}", 1)]
+            delays = [delay * 1000 for delay in compare("time_total", "bytes/1", CONNECTIONS_PER_SAMPLE)]
+        finally:
+            run("docker", "rm", "--force", plain)
+    for what, speed, least in ("TLS download", speeds[1], 0.8), ("the same, with an added key", speeds[2], 0.5):
+        ratio, baseline = speed / speeds[0], f"plain container: {speeds[0]:,.0f} MB/s"
+        row(what, f"{speed:,.0f} MB/s", baseline, f"{ratio:.2f} ×", f"at least {least} ×", ratio >= least)
+    for what, delay, most in ("New TLS connection", delays[1], 2), ("the same, with an added key", delays[2], 3):
+        extra, baseline = delay - delays[0], f"plain container: {delays[0]:.1f} ms"
+        row(what, f"{delay:.1f} ms", baseline, f"{extra:+.1f} ms", f"at most +{most} ms", extra <= most)
+
+
+def memory(samples: int) -> None:
+    entries = [f"host{number}.example.com:443,{8000 + number % 10}" for number in range(200)]
+    enter_project("memory", {"network": {"allow": entries}})
+
+    def used() -> float:
+        stats = run("docker", "stats", "--no-stream", "--format={{.MemUsage}}", *map(container, ["gateway", "netlock"]))
+        return sum(float(amount) * MEBIBYTES[unit] for amount, unit in re.findall(r"(?m)^([\d.]+)(\w+)", stats))
+
+    with kept_sandbox():
+        (idle,) = interleave(min(samples, 3), used)
+    what = "Idle gateway and netlock, 200 entries over 10 port sets"
+    row(what, f"{idle:.1f} MiB", "", "", "at most 40 MiB", idle <= 40)
+
+
+def main() -> None:
+    groups = {group.__name__: group for group in (start, enter, plan, exclusions, network, memory)}
+    parser = argparse.ArgumentParser(prog="lab/bench")
+    parser.add_argument("--samples", type=int, default=11)
+    parser.add_argument("--only", nargs="+", choices=groups, default=list(groups))
+    options = parser.parse_args()
+    print("| What | hole | Baseline | Result | Target | |\n|---|---|---|---|---|---|")
+    for name in options.only:
+        groups[name](options.samples)
+    rivals = [Path(str(shutil.which(name))).resolve().parents for name in ("devcontainer", "srt")]
+    packages = [json.loads(next(filter(Path.exists, (p / "package.json" for p in up))).read_text()) for up in rivals]
+    versions = [f"{package['name']} {package['version']}" for package in packages]
+    docker = run("docker", "version", "--format={{.Server.Version}}").strip()
+    print(f"\nMedians of {options.samples} samples on {os.cpu_count()} cores. Docker {docker}, {', '.join(versions)}.")
+
+
+if __name__ == "__main__":
+    main()
