@@ -111,7 +111,7 @@ fn claude_reaches_its_input_box_follows_a_resize_and_restores_the_terminal() {
     let (user, _model) = (user_with_agents(), Model::start());
     let mut terminal = with_key(&user, "ANTHROPIC_API_KEY", "claude").in_terminal();
     terminal.wait_for("bypass permissions on");
-    wait_for_input_box(&terminal, terminal.state().size().1.into());
+    wait_for_input_box(&terminal, terminal.state().size().1.get().into());
     terminal.resize(35, 133);
     wait_for_input_box(&terminal, 133);
 
