@@ -1,9 +1,77 @@
+//! A workspace in a volume instead of the project's folder, and the sandbox's SSH key.
+
+mod reader;
+mod remote;
+mod ssh;
+
+use std::path::Path;
+
+use itertools::Itertools;
+
+pub use reader::Reader;
+pub use remote::Remote;
+
 use super::{Binding, Launch};
-use crate::diagnostic::Diagnostics;
+use crate::compose::{Mount, VolumeOptions};
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::settings::Workspace;
 
+/// The key of the private workspace among the compose file's volumes.
+pub const VOLUME: &str = "workspace";
+/// The service that holds the key, its bundle folder, and the volume with its socket.
+pub const SSH: &str = "ssh";
+pub(crate) const SSH_SOCKET_FOLDER: &str = "/run/hole-ssh";
+
+/// It holds a private key, so it can be neither printed nor serialized.
 #[derive(Clone, Default)]
-pub struct Facts {}
+pub struct Facts {
+    /// Where the repository is fetched from and pushed to.
+    pub origin: Option<Remote>,
+    /// The user's `known_hosts` lines for that server.
+    pub known_hosts: String,
+    /// Missing when only a plan is made.
+    pub private_key: Option<Vec<u8>>,
+}
 
-pub(crate) fn bind(_binding: &Binding, _facts: &Facts, _launch: &mut Launch) -> Result<(), Diagnostics> {
+pub(crate) fn bind(binding: &Binding, facts: &Facts, launch: &mut Launch) -> Result<(), Diagnostics> {
+    let run = &binding.sandbox().config.run;
+    if run.workspace != Workspace::Mounted {
+        mount_volume(binding, launch)?;
+    }
+    if let Some(key) = &run.ssh {
+        ssh::bind(binding, key, facts, launch);
+    }
     Ok(())
+}
+
+/// A sandbox without a name ends with its agent, and would take the only copy of the work along.
+pub fn require_name(workspace: &Workspace, kept: bool) -> Result<(), Diagnostic> {
+    let flag = match workspace {
+        Workspace::Clone { .. } if !kept => "--clone",
+        Workspace::Scratch if !kept => "--scratch",
+        _ => return Ok(()),
+    };
+    Err(Diagnostic::error(format!("{flag} needs --name: the work would be lost when the agent exits"))
+        .hint("add `--name NAME`; `hole stop NAME --rm` removes the sandbox later"))
+}
+
+fn mount_volume(binding: &Binding, launch: &mut Launch) -> Result<(), Diagnostic> {
+    let project = &binding.identity.project;
+    if Path::new(&binding.user.home).starts_with(project) {
+        return Err(Diagnostic::error(format!("a workspace at {project} would cover the sandbox's home folder"))
+            .hint("the workspace appears at the project's path: start from another folder, even an empty one"));
+    }
+    // The image may have files at this path; they are not the agent's work.
+    let volume = Some(VolumeOptions { nocopy: true });
+    launch.workspace_mounts.insert(0, Mount { volume, ..Mount::volume(VOLUME, project) });
+    launch.deliver_to_agent("sparse-checkout", sparse_checkout(binding));
+    Ok(())
+}
+
+/// Everything but the tracked files that `files.exclude` names, in git's pattern format.
+fn sparse_checkout(binding: &Binding) -> String {
+    let expansion = binding.expansion();
+    let globs = binding.sandbox().config.files.exclude.iter().flat_map(|pattern| pattern.globs(&expansion));
+    let excluded = globs.map(|glob| format!("!/{}\n", glob.glob().replace(['\n', '\r'], "?"))).sorted().dedup();
+    std::iter::once("/*\n".to_owned()).chain(excluded).collect()
 }

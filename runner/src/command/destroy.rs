@@ -1,10 +1,132 @@
-use anyhow::{Result, bail};
+use std::path::{Path, PathBuf};
 
-use super::Exit;
+use anyhow::Result;
+use hole_compiler::bind::label;
+use itertools::Itertools;
+
+use super::{Exit, stop};
+use crate::engine::{Engine, Filter, Object};
+use crate::part::workspace::is_workspace_volume;
+use crate::sandbox::{self, Handle};
+use crate::store::Home;
+use crate::{host, ui};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Remove only this project's sandboxes and volumes
+    path: Option<PathBuf>,
+    #[command(flatten)]
+    consent: Consent,
+}
 
-pub fn run(_args: Args) -> Result<Exit> {
-    bail!("this command is not written yet")
+#[derive(clap::Args)]
+pub(super) struct Consent {
+    /// Remove sandboxes even if they hold unfetched commits or uncommitted work
+    #[arg(long)]
+    force: bool,
+    /// Do not ask before removing kept sandboxes
+    #[arg(short, long)]
+    yes: bool,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let project = args.path.as_deref().map(real_path).transpose()?;
+    let engine = Engine::detect()?;
+    engine.version()?;
+    destroy(&Home::locate()?, &engine, project.as_deref(), &args.consent)
+}
+
+/// A project whose folder has been deleted may still have sandboxes.
+fn real_path(path: &Path) -> Result<String> {
+    let path = std::path::absolute(path)?;
+    let real = path.ancestors().find_map(|it| Some(it.canonicalize().ok()?.join(path.strip_prefix(it).ok()?)));
+    Ok(host::text(&real.unwrap_or(path).components().collect::<PathBuf>())?.to_owned())
+}
+
+/// Removes what this hole home has on the engine, for one project or for all.
+pub(super) fn destroy(home: &Home, engine: &Engine, project: Option<&str>, consent: &Consent) -> Result<Exit> {
+    let filter = project.iter().fold(Filter::home(home), |filter, project| filter.and(label::PROJECT, project));
+    let mut handles = sandbox::all(home);
+    match project {
+        Some(project) => handles.retain(|handle| handle.instance.identity.project == project),
+        None => {
+            for id in sandbox::unreadable(home) {
+                handles.push(sandbox::salvage(home, &id)?);
+            }
+        }
+    }
+
+    let guarded = !consent.force;
+    if (guarded && (stop::holds_unsaved_work(&handles) || has_unknown_workspace(engine, &filter, &handles)?))
+        || !is_confirmed(&handles, consent)
+        || (guarded && stop::halts_with_unsaved_work(&handles)?)
+    {
+        return Ok(Exit::NO);
+    }
+    stop::remove(&handles)?;
+    // A sandbox may have been made meanwhile.
+    if guarded && has_unknown_workspace(engine, &filter, &[])? {
+        return Ok(Exit::NO);
+    }
+
+    let mut found = handles.len();
+    for object in [Object::Container, Object::Network, Object::Volume] {
+        found += engine.list(object, &filter)?.len();
+        engine.remove(object, &filter)?;
+    }
+    engine.remove_images(&filter)?;
+    match project {
+        Some(project) if found == 0 => ui::say(format_args!("hole: {} has nothing to remove", ui::printable(project))),
+        Some(project) => ui::say(format_args!("hole: nothing of {} is left on the engine", ui::printable(project))),
+        None => remove_shared_images(engine)?,
+    }
+    Ok(Exit::FINE)
+}
+
+/// A private workspace whose sandbox has no record cannot be examined, and may hold anything.
+fn has_unknown_workspace(engine: &Engine, filter: &Filter, handles: &[Handle]) -> Result<bool> {
+    let is_known = |volume: &str| handles.iter().any(|it| volume.starts_with(&it.instance.identity.object("")));
+    let volumes = engine.list(Object::Volume, filter)?;
+    let unknown = volumes.iter().filter(|volume| is_workspace_volume(volume) && !is_known(volume)).join(", ");
+    if !unknown.is_empty() {
+        let cause = format!("hole has no record of the workspace in the volume {unknown}, which may hold unsaved work");
+        ui::error(&ui::hint(cause, "copy out what you need, then add --force"));
+    }
+    Ok(!unknown.is_empty())
+}
+
+fn is_confirmed(handles: &[Handle], consent: &Consent) -> bool {
+    let kept = handles.iter().filter(|handle| handle.instance.kept).map(Handle::id).join(", ");
+    let confirmed = kept.is_empty()
+        || consent.yes
+        || !ui::can_ask()
+        || ui::confirm(&format!("Remove these kept sandboxes with their files: {kept}?"));
+    if !confirmed {
+        ui::say("hole: nothing was removed");
+    }
+    confirmed
+}
+
+/// Built images are named for their inputs and shared between hole homes, so one that is in use stays.
+fn remove_shared_images(engine: &Engine) -> Result<()> {
+    let with_label = |label: &str| {
+        let format = "--format={{.ID}} {{.Repository}}:{{.Tag}}";
+        engine.command(["images", format, &format!("--filter=label={label}")]).run()
+    };
+    let (built, of_a_home) = (with_label(label::IMAGE)?, with_label(label::HOME)?);
+    let shared = built.lines().filter(|image| !of_a_home.lines().contains(image));
+    // An image that the user built on one of hole's has the label too, but a name of its own.
+    let images = shared.filter_map(|image| match image.split_once(' ')? {
+        (id, "<none>:<none>") => Some(id),
+        (_, name) => name.starts_with("localhost/hole-").then_some(name),
+    });
+    let mut removed = 0;
+    for image in images {
+        match engine.command(["rmi", image]).run() {
+            Ok(_) => removed += 1,
+            Err(error) => ui::warn_of(&error.context(format!("the image {image} stays"))),
+        }
+    }
+    ui::say(format_args!("hole: no sandbox, network or volume is left; images removed: {removed}"));
+    Ok(())
 }

@@ -1,0 +1,119 @@
+//! What `list` knows about one sandbox. The table is drawn from the same data as the JSON.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hole_compiler::compose::{AGENT, GATEWAY, NETLOCK, SANDBOX_NETWORK};
+use hole_compiler::settings::{Config, Ssh, Workspace, is_on};
+use hole_compiler::value::Name;
+use itertools::Itertools;
+use serde::Serialize;
+
+use crate::engine::Object;
+use crate::part::{agent, ports, workspace};
+use crate::sandbox::Handle;
+use crate::ui;
+
+/// What cannot be known, because the sandbox does not run or its bundle cannot be read, is `None`.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Entry {
+    pub id: String,
+    pub kept: bool,
+    pub state: &'static str,
+    pub health: Option<String>,
+    pub agent: Name,
+    pub profile: Option<Name>,
+    pub uptime_seconds: Option<i64>,
+    pub egress: Option<&'static str>,
+    pub docker: Option<bool>,
+    pub logged_in: Option<bool>,
+    pub ssh: Option<&'static str>,
+    pub ssh_key_loaded: Option<bool>,
+    pub branch: Option<String>,
+    pub ports: Vec<ports::Published>,
+    pub project: String,
+    pub workspace: Option<String>,
+    pub network: String,
+    pub subnet: String,
+    pub settings_files: Vec<PathBuf>,
+    pub digest: String,
+}
+
+impl Entry {
+    pub fn of(handle: &Handle) -> Self {
+        let (instance, running) = (&handle.instance, handle.is_running());
+        let bundle = handle.bundle().inspect_err(|error| warn_if(running || !handle.is_alive(), error)).ok();
+        let config = bundle.as_ref().map(|bundle| &bundle.sandbox().config);
+        let recipe = bundle.as_ref().and_then(|bundle| bundle.sandbox().recipes.agent(instance.agent.as_str()));
+        let ssh = config.and_then(|config| config.run.ssh.as_ref());
+        Self {
+            id: handle.id().to_owned(),
+            kept: instance.kept,
+            state: state(handle, running),
+            health: running.then(|| health(handle).unwrap_or_else(|_| "engine down".into())),
+            agent: instance.agent.clone(),
+            profile: instance.profile.clone(),
+            uptime_seconds: running.then(|| jiff::Timestamp::now().duration_since(instance.started).as_secs().max(0)),
+            egress: config.map(egress),
+            docker: config.map(|config| is_on(&config.container.docker)),
+            logged_in: recipe.and_then(|recipe| agent::is_logged_in(&handle.home, recipe)),
+            ssh: ssh.map(|ssh| if *ssh == Ssh::DeployKey { "deploy-key" } else { "key" }),
+            ssh_key_loaded: ssh.map(|_| running && workspace::ssh::is_key_loaded(handle)),
+            branch: running.then(|| workspace::branch(handle)).flatten(),
+            ports: ports::live(handle).inspect_err(ui::warn_of).unwrap_or_default(),
+            project: instance.identity.project.clone(),
+            workspace: config.map(|config| describe(&config.run.workspace)),
+            network: instance.identity.object(SANDBOX_NETWORK),
+            subnet: instance.subnets.sandbox.to_string(),
+            settings_files: instance.settings_files.clone(),
+            digest: instance.digest.clone(),
+        }
+    }
+}
+
+/// A sandbox that is being made or removed has no whole bundle, and that is no fault.
+fn warn_if(is_settled: bool, error: &anyhow::Error) {
+    if is_settled {
+        ui::warn_of(error);
+    }
+}
+
+fn state(handle: &Handle, running: bool) -> &'static str {
+    match (running, handle.is_alive(), handle.instance.kept) {
+        (true, ..) => "running",
+        (false, true, _) => "changing",
+        (false, false, true) => "stopped",
+        (false, false, false) => "abandoned",
+    }
+}
+
+fn health(handle: &Handle) -> Result<String> {
+    let (engine, filter) = (&handle.engine, handle.filter());
+    let essential = [AGENT, GATEWAY, NETLOCK].map(|service| handle.container(service));
+    let (all, running) = (engine.list(Object::Container, &filter)?, engine.running(&filter)?);
+    let prefix = handle.container("");
+    // Throwaway containers have the sandbox's labels but not its name.
+    let down = essential.iter().chain(&all).filter(|name| !running.contains(name));
+    let down = down.filter_map(|name| name.strip_prefix(&prefix)).unique().join(",");
+    Ok(if down.is_empty() { "ok".into() } else { format!("{down} down") })
+}
+
+fn egress(config: &Config) -> &'static str {
+    if config.run.unrestricted {
+        "open"
+    } else if is_on(&config.network.offline) {
+        "offline"
+    } else {
+        "filtered"
+    }
+}
+
+fn describe(workspace: &Workspace) -> String {
+    match workspace {
+        Workspace::Mounted => "mounted".into(),
+        Workspace::Clone { url: None, .. } => "clone".into(),
+        Workspace::Clone { url: Some(url), .. } => format!("clone of {url}"),
+        Workspace::Scratch => "scratch".into(),
+    }
+}

@@ -1,0 +1,68 @@
+//! Work that exists only in a sandbox's private workspace.
+
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
+use hole_compiler::bind::workspace::VOLUME;
+
+use super::{project, service};
+use crate::sandbox::Handle;
+
+pub struct Unsaved {
+    sandbox: String,
+    findings: Vec<String>,
+}
+
+/// Whether a volume with hole's labels, by its name on the engine, is a private workspace.
+pub fn is_workspace_volume(name: &str) -> bool {
+    name.rsplit_once('_').is_some_and(|(_, key)| key == VOLUME)
+}
+
+impl Unsaved {
+    /// `None` if removing the sandbox loses no work. A workspace that cannot be examined may hold anything.
+    pub fn in_sandbox(handle: &Handle) -> Option<Self> {
+        let findings = examine(handle).unwrap_or_else(|error| vec![format!("it cannot be examined: {error:#}")]);
+        (!findings.is_empty()).then(|| Self { sandbox: handle.id().to_owned(), findings })
+    }
+}
+
+impl fmt::Display for Unsaved {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "the sandbox {} holds work that would be lost:", self.sandbox)?;
+        self.findings.iter().try_for_each(|finding| write!(formatter, "\n  {finding}"))
+    }
+}
+
+fn examine(handle: &Handle) -> Result<Vec<String>> {
+    if !handle.instance.kept || !handle.instance.has_run {
+        return Ok(Vec::new());
+    }
+    let Some(reader) = service::reader(handle)? else { return Ok(Vec::new()) };
+    let report = handle.engine.command(reader.unsaved(&handle.instance.workdir)).run()?;
+    let lines = report.strip_suffix("end").context("the examination was cut short")?.lines();
+    lines.filter_map(|line| describe(handle, line).transpose()).collect()
+}
+
+/// One line of the report in words, or `None` for commits that the host has.
+fn describe(handle: &Handle, line: &str) -> Result<Option<String>> {
+    Ok(Some(match line.split_once(' ') {
+        Some(("commits", rest)) => {
+            let (commit, name) = rest.split_once(' ').context("its report is garbled")?;
+            // It becomes an argument of the host's git.
+            ensure!(commit.len() >= 40 && commit.bytes().all(|it| it.is_ascii_hexdigit()), "its report is garbled");
+            let project = project(handle);
+            if project.keeps(commit) || std::env::current_dir().is_ok_and(|here| project.at(&here).keeps(commit)) {
+                return Ok(None);
+            }
+            match name.strip_prefix("refs/heads/") {
+                Some(branch) => format!("unfetched commits on {branch}: run `{}`", service::fetch_command(handle)),
+                None => format!("unfetched commits at {name}: put them on a branch and fetch it"),
+            }
+        }
+        Some(("changes", count)) => format!("uncommitted files: {count}"),
+        Some(("stashes", count)) => format!("stashes: {count}"),
+        Some(("worktree", path)) => format!("a worktree outside the workspace: {path}"),
+        Some(("submodule", path)) => format!("unpushed commits in the submodule {path}"),
+        _ => anyhow::bail!("its report is garbled"),
+    }))
+}
