@@ -91,6 +91,13 @@ fn private_addresses_offline_mtu_and_moving_names() {
     let before = dripped();
     eventually("the download goes on", dripped, |lines| *lines > before + 2);
 
+    // An answer too long for UDP comes over TCP, and opens its addresses as well.
+    let last = world.site("last");
+    let mut records: Vec<_> = (1..50).map(|number| format!("A 192.0.2.{number}")).collect();
+    records.push(format!("A {}", last.address));
+    sandbox.sh(&format!("getent ahostsv4 {}", world.records("many.corp", &records))).stdout_has(&last.address);
+    expect(&sandbox, &[tcp(&last.address, 22, OPEN)]);
+
     // With its headers, a segment of this size fits the MTU.
     let segment = "$s = IO::Socket::INET->new(shift) or die; print $s->getsockopt(6, 2)";
     let size =

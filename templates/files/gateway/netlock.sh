@@ -12,14 +12,15 @@ lock() {
   rules="$(</etc/hole/netlock.nft)
     add element inet lock gateway { $router }
     ${HOLE_PEER:+add element inet lock peers { $HOLE_PEER \}}"
+  exec 9>"$state.lock"
   flock 9
-  [[ $rules != "$(<"$state")" ]] || return 0
+  [[ ! -e $state || $rules != "$(<"$state")" ]] || return 0
   nft -f - <<<"$rules"
   ip route replace default via "$router"
   # The engine shares this file with every container that joins the namespace.
   printf 'nameserver %s\noptions timeout:3 attempts:4\n' "$router" >/etc/resolv.conf
   echo "$rules" >"$state"
-} 9>>"$state"
+}
 
 if [[ ${1:-} == hold ]]; then
   # A failure is told by the next run, which hole waits for.

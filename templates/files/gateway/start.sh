@@ -29,6 +29,7 @@ supervise() {
     if [[ -e $work/$name.pid ]]; then echo "$name" >"$ended"; fi
     : >"$work/$name.gone"
   ) <>"$work/$name.in" >>"$events" 2>>"$work/$name.out" 9>&- &
+  await "$name" test -s "$work/$name.pid"
 }
 
 # await NAME TEST...: waits until a daemon passes the test.
@@ -38,7 +39,7 @@ await() {
   until "$@"; do
     [[ ! -e $work/$name.gone ]] || "$@" || fail "$name did not start: $(last_words "$name")"
     ((SECONDS < deadline)) || fail "$name does not answer"
-    read -rt 0.003 <>"$work/silence" || true
+    read -rt 0.002 <>"$work/silence" || true
   done
 }
 
@@ -145,16 +146,20 @@ stage_secrets() {
   mawk 1 /etc/ssl/certs/ca-certificates.crt "$config"/certificates/* >"$work/upstream-authorities.pem"
 }
 
-apply_proxy() {
+start_proxy() {
+  (stage_secrets)
+  supervise haproxy haproxy -W -db -S "$work/haproxy.socket,mode,600" -p "$work/haproxy.ready" \
+    -f "$config/haproxy.cfg" -f "$work/haproxy.d"
+  # It writes this file when its ports are open.
+  await haproxy test -s "$work/haproxy.ready"
+}
+
+reload_proxy() {
   local answer
   (stage_secrets)
-  if running haproxy; then
-    answer=$(echo reload | socat -t 60 - "UNIX-CONNECT:$work/haproxy.socket")
-    [[ $answer == Success=1* ]] || fail "haproxy refused its new configuration: $answer"
-  else
-    supervise haproxy haproxy -W -db -S "$work/haproxy.socket,mode,600" -p "$work/haproxy.ready" \
-      -f "$config/haproxy.cfg" -f "$work/haproxy.d"
-  fi
+  await haproxy grep -q 'Loading success' "$work/haproxy.out"
+  answer=$(echo reload | socat -t 60 - "UNIX-CONNECT:$work/haproxy.socket")
+  [[ $answer == Success=1* ]] || fail "haproxy refused its new configuration: $answer"
 }
 
 # changed NAME FILE...: whether the files differ from the last time.
@@ -165,30 +170,34 @@ changed() {
   [[ ! -e $stamp || $sums != "$(<"$stamp")" ]] && echo "$sums" >"$stamp"
 }
 
-packets_are_logged() { read -r _ </proc/net/netfilter/nfnetlink_log; }
-proxy_listens() { grep -q ":$(printf %04X 15443) 00000000:0000 0A" /proc/net/tcp; }
-
 # apply MACHINE_FILE
 apply() {
-  local name sources=(/etc/hole/*.* /etc/hole/options /etc/hole/certificates/*)
+  local name filter_changed='' sources=(/etc/hole/*.* /etc/hole/options /etc/hole/certificates/* "$1")
+  local proxy_sources=("${sources[@]}" "$delivered"/secrets/* "$delivered"/*.pem)
   # shellcheck source=/dev/null
   source /etc/hole/options
   # shellcheck source=/dev/null
   source "$1"
-  if changed filter "${sources[@]}" "$1"; then
+  if changed filter "${sources[@]}"; then
+    filter_changed=yes
     # A copy, which the daemons can read after they have given up root.
     rm -rf "$config/certificates"
     cp -rT /etc/hole "$config"
     chmod -R a+rX "$config"
-    running record || start_record
-    apply_filter
   fi
-  [[ -z $secrets || $1 == "$delivered/machine" ]] || return 0
-  if changed proxy "${sources[@]}" "$1" "$delivered"/secrets/* "$delivered"/*.pem; then apply_proxy; fi
+  running record || start_record
+
+  # First, so that no connection to a removed name is made after the firewall has cut the others.
+  if running haproxy && changed proxy "${proxy_sources[@]}"; then reload_proxy; fi
+  if [[ $filter_changed ]]; then apply_filter; fi
+  # If the run has secrets, HAProxy waits for their delivery.
+  if ! running haproxy && [[ -z $secrets || $1 == "$delivered/machine" ]]; then
+    changed proxy "${proxy_sources[@]}"
+    start_proxy
+  fi
 
   for name in dnsmasq dnsmasq-names dnsmasq-wildcards; do await "$name" test -s "$work/$name.ready"; done
-  await ulogd packets_are_logged
-  await haproxy proxy_listens
+  await ulogd grep -q . /proc/net/netfilter/nfnetlink_log
 }
 
 # A gateway that is half changed may allow more than its bundle says, so a failure closes it. It stays

@@ -43,7 +43,9 @@ class Api(http.server.SimpleHTTPRequestHandler):
             self.head(200, Content_Length="0")
         elif self.path == "/socket":
             digest = hashlib.sha1((self.headers["Sec-WebSocket-Key"] + WEBSOCKET_SALT).encode()).digest()
-            self.head(101, Upgrade="websocket", Connection="Upgrade", Sec_WebSocket_Accept=base64.b64encode(digest).decode())
+            self.head(
+                101, Upgrade="websocket", Connection="Upgrade", Sec_WebSocket_Accept=base64.b64encode(digest).decode()
+            )
             self.wfile.write(self.rfile.readline().upper())
             self.close_connection = True
         else:
