@@ -27,6 +27,6 @@ pub use config::{
 pub use env_file::parse_env_file;
 pub use file::SettingsFile;
 pub use profile::{foreign_parent, profile_names};
-pub use resolve::{library_exclusions, resolve, resolve_personal};
+pub use resolve::{applied_profiles, library_exclusions, resolve, resolve_personal};
 pub use run::{DEFAULT_AGENTS, Overrides, Run, Selection, Ssh, Workspace};
 pub use schema::schema;

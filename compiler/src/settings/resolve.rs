@@ -42,6 +42,17 @@ pub fn resolve_personal(global: Option<&SettingsFile>, selection: &Selection) ->
     Ok(merge(&documents, global.is_some(), selection))
 }
 
+/// The selected profile and all that it extends, parents first.
+pub fn applied_profiles(
+    global: Option<&SettingsFile>,
+    project: Option<&SettingsFile>,
+    selected: &Name,
+) -> Result<Vec<Name>, Diagnostics> {
+    let (documents, errors) = read(global, project);
+    errors.into_result()?;
+    Ok(Walk::over(&documents, [selected]).order.into_iter().cloned().collect())
+}
+
 /// A library's `files.exclude`. The rest of its settings may be anything, 1.x included.
 pub fn library_exclusions(file: &SettingsFile) -> Result<Vec<Sourced<Pattern>>, Diagnostics> {
     let root = file.parse()?;

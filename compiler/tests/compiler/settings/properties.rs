@@ -77,7 +77,7 @@ fn with_each_string_extended(settings: &Value, text: &str) -> Vec<Value> {
                     it[format!("{key}{text}")] = value.clone();
                 });
                 let inner = with_each_string_extended(value, text).into_iter();
-                inner.map(|new| replacing(&|it| it[key] = new.clone())).chain([renamed])
+                inner.map(|new| replacing(&|it| it[key] = new.clone())).chain([renamed]).collect::<Vec<_>>()
             });
             variants.collect()
         }
