@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use hole_compiler::bind::{Transition, transition};
 use hole_compiler::diagnostic::Scope;
 use hole_compiler::sandbox::egress::{Change, Mode};
-use hole_compiler::settings::{Selection, SettingsFile, edit};
+use hole_compiler::settings::{self, Selection, SettingsFile, edit};
 use hole_compiler::value::{AllowEntry, Name};
 
 use super::Exit;
@@ -71,7 +71,11 @@ pub fn run(args: Args) -> Result<Exit> {
 
 /// Whether the sandbox runs with that profile, or with one that extends it.
 fn has_profile(handle: &Handle, profile: &Name) -> bool {
-    handle.instance.profile.as_ref() == Some(profile)
+    let Some(selected) = &handle.instance.profile else { return false };
+    let global = Settings::global(&handle.home).ok().flatten();
+    let own = Settings::of_project(Path::new(&handle.instance.identity.project)).ok().flatten();
+    selected == profile
+        || settings::applied_profiles(global.as_deref(), own.as_deref(), selected).is_ok_and(|it| it.contains(profile))
 }
 
 /// Says whether the file changed.

@@ -137,6 +137,20 @@ fn the_hosts_ipv4_address_is_used_and_a_change_that_fails_halts_the_sandbox() {
 }
 
 #[test]
+fn a_change_to_a_profile_reaches_only_the_sandboxes_that_run_with_it() {
+    let (user, world) = (User::new(), World::new());
+    let site = world.site("site");
+    user.settings(json!({"profiles": {"parent": {}, "child": {"extends": ["parent"]}}}));
+    let (plain, child) = (user.sandbox(""), user.sandbox("--profile child"));
+    user.hole(&format!("allow {} --profile parent", site.name)).success();
+    expect(&child, &[tcp(&site.name, 80, OPEN)]);
+    expect(&plain, &[tcp(&site.name, 80, UNKNOWN)]);
+    user.hole(&format!("allow {}:22 --global", site.name)).success();
+    expect(&child, &[tcp(&site.name, 80, OPEN), tcp(&site.name, 22, OPEN)]);
+    expect(&plain, &[tcp(&site.name, 80, REFUSED), tcp(&site.name, 22, OPEN)]);
+}
+
+#[test]
 fn one_gateway_carries_5000_connections_and_20000_lookups_and_its_record_stays_bounded() {
     let (user, world) = (User::new(), World::new());
     let server = world.server(&["*.load"]);

@@ -130,13 +130,10 @@ END
 
 # Secrets stay in memory: in this tmpfs and in HAProxy, never in an argument or a variable.
 stage_secrets() {
-  local file name
+  local name
   umask 077
   mkdir -p "$work/haproxy.d"
   rm -f "$work/haproxy.d/secrets.cfg"
-  for file in "$delivered"/secrets/*; do
-    [[ " $secrets " == *" ${file##*/} "* ]] || rm "$file"
-  done
   for name in $secrets; do
     [[ -s $delivered/secrets/$name ]] || fail "the secret $name was not delivered"
     echo "$name $(<"$delivered/secrets/$name")"
@@ -144,6 +141,13 @@ stage_secrets() {
   [[ $secrets ]] || return 0
   cp "$config/haproxy-secrets.cfg" "$work/haproxy.d/secrets.cfg"
   mawk 1 /etc/ssl/certs/ca-certificates.crt "$config"/certificates/* >"$work/upstream-authorities.pem"
+}
+
+forget_other_secrets() {
+  local file
+  for file in "$delivered"/secrets/*; do
+    [[ " $secrets " == *" ${file##*/} "* ]] || rm "$file"
+  done
 }
 
 start_proxy() {
@@ -173,11 +177,17 @@ changed() {
 # apply MACHINE_FILE
 apply() {
   local name filter_changed='' sources=(/etc/hole/*.* /etc/hole/options /etc/hole/certificates/* "$1")
-  local proxy_sources=("${sources[@]}" "$delivered"/secrets/* "$delivered"/*.pem)
   # shellcheck source=/dev/null
   source /etc/hole/options
   # shellcheck source=/dev/null
   source "$1"
+  # At the container's start, a delivery may be half unpacked.
+  local is_delivery='' proxy_sources=("${sources[@]}")
+  if [[ $1 == "$delivered/machine" ]]; then
+    is_delivery=yes
+    forget_other_secrets
+    proxy_sources+=("$delivered"/secrets/* "$delivered"/*.pem)
+  fi
   if changed filter "${sources[@]}"; then
     filter_changed=yes
     # A copy, which the daemons can read after they have given up root.
@@ -191,7 +201,7 @@ apply() {
   if running haproxy && changed proxy "${proxy_sources[@]}"; then reload_proxy; fi
   if [[ $filter_changed ]]; then apply_filter; fi
   # If the run has secrets, HAProxy waits for their delivery.
-  if ! running haproxy && [[ -z $secrets || $1 == "$delivered/machine" ]]; then
+  if ! running haproxy && [[ -z $secrets || $is_delivery ]]; then
     changed proxy "${proxy_sources[@]}"
     start_proxy
   fi
