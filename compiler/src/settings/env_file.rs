@@ -1,6 +1,6 @@
 //! The files of `--env-file`. They hold secrets, so no message quotes them.
 
-use super::SettingsFile;
+use super::{SettingsFile, limits};
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::value::VariableName;
 
@@ -14,6 +14,7 @@ pub fn parse_env_file(file: &SettingsFile) -> Result<Vec<(VariableName, Option<S
         }
         match assignment(line.strip_prefix("export ").unwrap_or(line)) {
             Some(variable) => variables.push(variable),
+            None if errors.len() == limits::ENTRIES => break,
             None => errors.push(
                 Diagnostic::error("this line does not set a variable")
                     .at(&Origin { line: index + 1, ..file.origin().clone() })

@@ -45,7 +45,10 @@ impl<'a> Reader<'a> {
 
     /// Always `None`, which is what reading a bad node gives.
     pub fn fail<T>(&mut self, node: &impl Ranged, message: impl Into<String>, hint: impl Into<String>) -> Option<T> {
-        self.errors.push(Diagnostic::error(message).at(&self.origin(node)).hint(hint));
+        // Only the first few are ever shown, and a small file can hold millions.
+        if self.errors.len() < limits::ENTRIES {
+            self.errors.push(Diagnostic::error(message).at(&self.origin(node)).hint(hint));
+        }
         None
     }
 

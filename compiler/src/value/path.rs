@@ -27,7 +27,7 @@ fn tidy(text: &str) -> Result<String, Invalid> {
         (Some(""), _) => Some(""),
         (Some("$HOME" | "${HOME}"), _) => parts.next().map(|_| "~"),
         (Some("."), None) => Some("."),
-        (Some("."), Some(next)) if next.starts_with(['~', '$']) => Some("."),
+        (Some("."), Some(next)) if next.starts_with(['~', '$']) || next.starts_with(char::is_whitespace) => Some("."),
         _ => None,
     };
     Ok(start.into_iter().chain(parts).join("/"))
@@ -116,6 +116,9 @@ checked_string!(
     Pattern,
     |text| {
         let pattern = tidy(text.trim())?;
+        if pattern.ends_with(char::is_whitespace) {
+            return Err(Invalid::new(format!("`{text}` ends in a space"), "remove it, or write it as `[ ]`"));
+        }
         if let Some(rest) = pattern.strip_prefix('!') {
             let hint = format!("list only what should match; for a name that starts with `!`, write `\\!{rest}`");
             return Err(Invalid::new(format!("`{pattern}` is a negated pattern, which is not supported"), hint));
@@ -124,10 +127,7 @@ checked_string!(
             let hint = "name files or folders inside the project, such as `.env` or `**/*.pem`";
             return Err(Invalid::new(format!("`{text}` does not name something inside the project"), hint));
         }
-        match Pattern::glob(&pattern) {
-            Ok(_) => Ok(pattern),
-            Err(invalid) => Err(invalid),
-        }
+        Pattern::glob(&pattern).map(|_| pattern)
     }
 );
 
@@ -161,7 +161,7 @@ impl Pattern {
         let project = globset::escape(&expansion.project.to_string_lossy());
         let expanded = absolute(&self.0, expansion, globset::escape);
         let expanded = expanded.strip_prefix(project).ok().map(|inside| inside.to_string_lossy().into_owned());
-        let written = self.0.trim_start_matches('/').to_owned();
+        let written = self.0.trim_start_matches("./").trim_start_matches('/').to_owned();
         let brackets = (!written.contains('\\')).then(|| written.replace('[', "\\[").replace(']', "\\]"));
         let readings = [Some(written), expanded, brackets].into_iter().flatten();
         readings.filter(|reading| !reading.is_empty()).unique().filter_map(|text| Self::glob(&text).ok()).collect()

@@ -12,7 +12,8 @@ fn page(path: impl AsRef<Path>) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)).unwrap()
 }
 
-/// JSON that is not settings has a word after the language, as in "```json output".
+/// JSON that is not settings has a word after the language, as in "```json output", or starts with a comment that
+/// names its file.
 #[test]
 fn every_settings_example_in_the_manual_compiles() {
     let docs =
@@ -21,6 +22,10 @@ fn every_settings_example_in_the_manual_compiles() {
     for path in docs.filter(|path| path.extension().is_some_and(|it| it == "md")).chain(["README.md".into()]) {
         for rest in page(&path).replace("```jsonc\n", "```json\n").split("```json\n").skip(1) {
             let file = project_file(rest.split("```").next().unwrap());
+            let title = file.text().lines().next().unwrap_or_default().trim();
+            if title.starts_with("//") && title.ends_with(".json") && !title.ends_with("settings.json") {
+                continue;
+            }
             let compile_all = || {
                 let profiles = settings::profile_names(&file)?.into_iter().map(Some);
                 profiles.chain([None]).try_for_each(|profile| {

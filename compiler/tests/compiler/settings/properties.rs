@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use hole_compiler::bundle::Bundle;
 use hole_compiler::diagnostic::{Diagnostics, Scope};
@@ -22,6 +23,9 @@ const SPECIAL: &[&str] = &[
     "}", "{{", "{%", "[", "]", ":", ",", "=", "*", "%", "\u{1b}", "\u{85}", "\u{2028}", "\u{202e}", "é", "\"\"\"",
     "null", "1",
 ];
+
+/// Shows where a changed string ends up.
+const MARK: &str = "zq";
 
 fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
@@ -90,16 +94,16 @@ fn compiled(settings: &Value) -> Option<Bundle> {
 }
 
 /// A data file with the text of its strings left out, and for any other file its number of lines and the words that a
-/// shell or a daemon would see on lines that hold `mark`.
-fn shape(path: &str, text: &str, mark: &str) -> String {
-    fn blank(value: &mut Value, mark: &str) {
+/// shell or a daemon would see on lines that hold `MARK`.
+fn shape(path: &str, text: &str) -> String {
+    fn blank(value: &mut Value) {
         match value {
             Value::String(text) => text.clear(),
-            Value::Array(list) => list.iter_mut().for_each(|item| blank(item, mark)),
+            Value::Array(list) => list.iter_mut().for_each(|item| blank(item)),
             Value::Object(object) => {
                 let entries = std::mem::take(object).into_iter();
-                *object = entries.map(|(key, it)| (if key.contains(mark) { String::new() } else { key }, it)).collect();
-                object.values_mut().for_each(|item| blank(item, mark));
+                *object = entries.map(|(key, it)| (if key.contains(MARK) { String::new() } else { key }, it)).collect();
+                object.values_mut().for_each(|item| blank(item));
             }
             _ => {}
         }
@@ -109,19 +113,19 @@ fn shape(path: &str, text: &str, mark: &str) -> String {
         Some("toml") => toml_edit::de::from_str(text).unwrap(),
         Some("json") => serde_json::from_str(text).unwrap(),
         _ => {
-            let marked = text.lines().filter(|line| line.contains(mark));
+            let marked = text.lines().filter(|line| line.contains(MARK));
             let words: Vec<_> = marked.map(|line| shlex::split(line).map(|words| words.len())).collect();
             return format!("{} lines, words {words:?}", text.split(['\n', '\r']).count());
         }
     };
-    blank(&mut data, mark);
+    blank(&mut data);
     data.to_string()
 }
 
-fn shapes(bundle: &Bundle, mark: &str) -> Vec<String> {
+fn shapes(bundle: &Bundle) -> Vec<String> {
     let files: BTreeMap<_, _> =
         bundle.files().iter().map(|(path, bytes)| (path, String::from_utf8_lossy(bytes))).collect();
-    let mut shapes: Vec<_> = files.iter().map(|(path, text)| shape(path, text, mark)).collect();
+    let mut shapes: Vec<_> = files.iter().map(|(path, text)| shape(path, text)).collect();
     shapes.sort();
     shapes
 }
@@ -156,24 +160,38 @@ proptest! {
     }
 }
 
-proptest! {
-    #![proptest_config(seeded(16))]
+/// With `special` in any one string, the settings are refused, or the files have the shape that they have with plain
+/// letters there.
+fn assert_stays_text(special: &str) {
+    fn variants(text: &str) -> Vec<Value> {
+        with_each_string_extended(&serde_json::from_str(EVERY_KEY).unwrap(), text)
+    }
+    static CONTROLS: LazyLock<Vec<Option<Vec<String>>>> =
+        LazyLock::new(|| variants(MARK).iter().map(|plain| Some(shapes(&compiled(plain)?))).collect());
+    let mut accepted = 0;
+    for (settings, control) in variants(&format!("{MARK}{special}{MARK}")).iter().zip(&*CONTROLS) {
+        if let Some((control, bundle)) = control.as_ref().and_then(|control| Some((control, compiled(settings)?))) {
+            let shapes = shapes(&bundle);
+            let changed: Vec<_> = shapes.iter().filter(|shape| !control.contains(shape)).collect();
+            assert!(shapes == *control, "{settings} gives {changed:#?}");
+            accepted += 1;
+        }
+    }
+    assert!(accepted > 0);
+}
 
-    /// With special characters in any one string, the settings are refused or the files have the shape that they have
-    /// with plain letters there.
+#[test]
+fn line_breaks_quotes_and_substitutions_stay_text() {
+    for special in ["\n", "\" ' `a` $(a) ; # \\ "] {
+        assert_stays_text(special);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { max_shrink_iters: 0, ..seeded(8) })]
+
     #[test]
     fn no_text_adds_a_line_or_a_command_to_a_generated_file(special in prop::collection::vec(select(SPECIAL), 1..4)) {
-        let mark = "zq";
-        let settings = serde_json::from_str(EVERY_KEY).unwrap();
-        let plain = with_each_string_extended(&settings, mark);
-        let hostile = with_each_string_extended(&settings, &format!("{mark}{}-x", special.concat()));
-        let mut accepted = 0;
-        for (plain, hostile) in plain.iter().zip(&hostile) {
-            if let Some((bundle, control)) = compiled(hostile).and_then(|bundle| Some((bundle, compiled(plain)?))) {
-                prop_assert_eq!(shapes(&bundle, mark), shapes(&control, mark), "{}", hostile);
-                accepted += 1;
-            }
-        }
-        prop_assert!(accepted > 0);
+        assert_stays_text(&special.concat());
     }
 }

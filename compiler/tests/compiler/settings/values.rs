@@ -123,6 +123,7 @@ fn a_pattern_matches_under_each_of_its_readings() {
     for (pattern, path) in [
         ("routes/$Y.key", "routes/$Y.key"),
         ("routes/$Y.key", "routes/y.key"),
+        ("./$Y.key", "$Y.key"),
         ("app/[id]/key", "app/[id]/key"),
         ("key[0-9]", "key7"),
         ("/secrets/", "secrets"),
