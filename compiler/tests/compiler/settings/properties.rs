@@ -163,13 +163,14 @@ proptest! {
 /// With `special` in any one string, the settings are refused, or the files have the shape that they have with plain
 /// letters there.
 fn assert_stays_text(special: &str) {
+    // The `-` below keeps a `$` from naming a variable, which rightly adds a grant.
     fn variants(text: &str) -> Vec<Value> {
         with_each_string_extended(&serde_json::from_str(EVERY_KEY).unwrap(), text)
     }
     static CONTROLS: LazyLock<Vec<Option<Vec<String>>>> =
         LazyLock::new(|| variants(MARK).iter().map(|plain| Some(shapes(&compiled(plain)?))).collect());
     let mut accepted = 0;
-    for (settings, control) in variants(&format!("{MARK}{special}{MARK}")).iter().zip(&*CONTROLS) {
+    for (settings, control) in variants(&format!("{MARK}{special}-{MARK}")).iter().zip(&*CONTROLS) {
         if let Some((control, bundle)) = control.as_ref().and_then(|control| Some((control, compiled(settings)?))) {
             let shapes = shapes(&bundle);
             let changed: Vec<_> = shapes.iter().filter(|shape| !control.contains(shape)).collect();
