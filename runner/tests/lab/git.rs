@@ -1,12 +1,13 @@
-//! Git in the sandbox, against real repositories.
+//! Git in the sandbox, against real repositories, and the tests of files that need Docker.
 
 use serde_json::json;
 
-use crate::support::User;
+use crate::files::{new_user, personal_settings};
+use crate::support::{User, eventually};
 
 /// A user whose git signs everything, with a key that is not in the sandbox.
 fn signing_user() -> User {
-    let mut user = User::new();
+    let mut user = new_user();
     let config = "[user]\nname = \"Ada \\\"A\\\" L\"\nemail = ada@example.com\n[commit]\ngpgSign = true\n";
     let config = user.write("../gitconfig", config);
     user.set_env("GIT_CONFIG_GLOBAL", config);
@@ -24,7 +25,7 @@ fn hidden_tracked_files_are_never_staged() {
     user.git_init();
     user.write(".env.local", "canary");
     user.write(".env.example", "edited on the host\n");
-    user.global_settings(json!({"files": {"exclude": [".env.*", "secrets"]}}));
+    personal_settings(&user, json!({"files": {"exclude": [".env.*", "secrets"]}}));
     let first = user.sh("git rev-parse HEAD").success().stdout;
 
     let sandbox = user.sandbox("");
@@ -131,7 +132,7 @@ fn worktrees_are_linked_pooled_and_never_pruned() {
     user.apply("", unmounted).success().stdout_is("[]");
     user.sh("git -C ../linked status --short").success().stdout_has("?? open");
 
-    user.global_settings(json!({"git": {"worktreeLinks": "ro", "worktreePool": true}}));
+    personal_settings(&user, json!({"git": {"worktreeLinks": "ro", "worktreePool": true}}));
     let sandbox = user.sandbox("");
     sandbox.sh("cat ../linked/.env ../linked/open").success().stdout_is("linked");
     sandbox.sudo("touch ../linked/new").failure().stderr_has("Read-only");
@@ -143,9 +144,26 @@ fn worktrees_are_linked_pooled_and_never_pruned() {
         .success()
         .stdout_is("pooled");
 
-    user.global_settings(json!({"git": {"worktreeLinks": "rw", "worktreePool": true}}));
+    personal_settings(&user, json!({"git": {"worktreeLinks": "rw", "worktreePool": true}}));
     let from_linked = "set -e; git add -A; git commit -qm linked; echo \"[$HOLE_WORKTREES_DIR]\"
         for path in .git ../project/.git/{config,hooks/new,worktrees/linked/commondir}; do test ! -w $path; done";
     user.apply("../linked", from_linked).success().stdout_is("[]");
     user.sh("git show --format= --name-only linked").success().stdout_is("open");
+}
+
+#[test]
+fn a_replaced_file_is_hidden_again_in_nested_containers() {
+    let user = new_user();
+    user.write("api/.env", "first");
+    user.write("api/open", "visible");
+    user.settings(json!({"container": {"docker": true}, "files": {"exclude": ["**/.env"]}}));
+    let sandbox = user.sandbox("");
+    sandbox.sh(crate::sidecar::IMPORT).success();
+    sandbox.sh(r#"docker run -di --name early -v "$PWD/api:/api" tiny cat"#).success();
+
+    user.sh("echo canary >saved; mv saved api/.env").success();
+    eventually("it is hidden", || sandbox.output(), |seen| seen.stderr.contains("now hidden: api/.env"));
+    sandbox.sh("docker exec early cat /api/.env /api/open").success().stdout_is("visible");
+    sandbox.sh(r#"docker run --rm -v "$PWD:/all" tiny cat /all/api/.env /all/api/open"#).success().stdout_is("visible");
+    assert_eq!(user.read("api/.env"), "canary\n");
 }
