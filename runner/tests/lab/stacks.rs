@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::support::User;
+use crate::support::{User, World};
 
-const FILES: [(&str, &str); 11] = [
+const FILES: [(&str, &str); 9] = [
     ("node/main.ts", "const word: string = 'node'\nconsole.log(word)\n"),
     ("node/eslint.config.js", "module.exports = [{ rules: { 'no-unused-vars': 'error' } }]\nconst unused = 1\n"),
     ("python/main.py", "import pickle\n\nword: int = 'python'\nprint(word)\n"),
@@ -19,18 +19,21 @@ const FILES: [(&str, &str); 11] = [
          <NuGetAudit>false</NuGetAudit></PropertyGroup></Project>",
     ),
     ("dotnet/Program.cs", "System.Console.WriteLine(  \"dotnet\");\n"),
-    ("mise.toml", "[tools]\nbun = 'path:./tools/bun'\n\n[env]\nCHOSEN_BY = 'the tool file'\n"),
-    ("tools/bun/bin/bun", "#!/bin/sh\necho \"chosen by $CHOSEN_BY\"\n"),
 ];
 
 #[test]
 fn each_stack_runs_a_program_and_its_linters_find_its_faults() {
-    let user = User::new();
+    let (user, world) = (User::new(), World::new());
+    let tools = world.server(&["tools"]);
+    std::fs::write(world.dir.join("greet"), "#!/bin/sh\necho \"chosen by $CHOSEN_BY\"\n").unwrap();
+    let mut server = world.command("/usr/bin/python3").args(["-m", "http.server", "--bind", &tools.address, "80"]).spawn();
+    tools.wait_for_port(80, &mut server);
+    let tool = format!("'http:greet' = {{ version = '1.0.0', url = 'http://{}/greet' }}", tools.name);
+    user.write("mise.toml", format!("[tools]\n{tool}\n[env]\nCHOSEN_BY = 'the tool file'\n"));
     for (path, text) in FILES {
         user.write(path, text);
     }
-    user.sh("chmod +x tools/bun/bin/bun").success();
-    user.settings(json!({"container": {"stacks": ["node", "python", "rust", "go", "dotnet", "mise"]}}));
+    user.settings(json!({"container": {"stacks": ["node", "python", "rust", "go", "dotnet", "mise"]}, "network": {"allow": [tools.name]}}));
     let sandbox = user.sandbox("");
     let run = |stack: &str, script: &str| sandbox.sh(&format!("cd {stack} && {{ {script}; }} 2>&1"));
 
@@ -54,5 +57,5 @@ fn each_stack_runs_a_program_and_its_linters_find_its_faults() {
     run("dotnet", "dotnet run --disable-build-servers").success().stdout_has("dotnet");
     run("dotnet", "dotnet format whitespace --folder --verify-no-changes").failure().stdout_has("WHITESPACE");
 
-    run(".", "bun").success().stdout_is("chosen by the tool file");
+    run(".", "greet").success().stdout_is("chosen by the tool file");
 }
