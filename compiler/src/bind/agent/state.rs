@@ -21,6 +21,7 @@ use crate::settings::{self, Workspace};
 
 /// Where logins and shared files are mounted in the container.
 const MOUNTED_AT: &str = "/var/lib/hole";
+const LOGINS: &str = "logins";
 const HOME_VOLUME: &str = "home";
 
 /// The host's copies of the files that make up an agent's login.
@@ -34,7 +35,7 @@ pub fn shared_files(hole_home: &Path, agent: &Agent) -> Vec<PathBuf> {
 }
 
 fn login_folder(hole_home: &Path, agent: &Agent) -> PathBuf {
-    hole_home.join("logins").join(agent.name.as_str())
+    hole_home.join(LOGINS).join(agent.name.as_str())
 }
 
 fn shared_folder(hole_home: &Path, agent: &Agent) -> PathBuf {
@@ -53,6 +54,7 @@ pub(super) fn bind(binding: &Binding, facts: &Facts, launch: &mut Launch) {
         state.shared(agent);
     }
     state.home();
+    state.summarize();
     // Also when empty, to replace the list of an earlier start.
     state.launch.deliver_to_agent("agent-state", state.list);
 }
@@ -73,17 +75,14 @@ impl State<'_> {
         if run.workspace != Workspace::Mounted {
             return;
         }
-        let project = project_name(&self.binding.identity.project);
-        let on_host = self.hole_home().join("state").join(project).join(agent.name.as_str());
+        let on_host = self.project_folder().join(agent.name.as_str());
         for folder in self.not_included(&agent.recipe.definition.state) {
             let (path, name) = (folder.relative(), folder.relative().trim_start_matches('.').replace('/', "-"));
             if run.local_state {
                 self.list += &format!("local {path} {}/{name}\n", agent.name);
-                self.note(agent, format!("{folder} is kept in the project, under .hole/state"));
             } else {
                 self.list += &format!("mounted {path}\n");
                 self.mount_writable(on_host.join(name), in_home(self.binding, folder));
-                self.note(agent, format!("{folder} is kept for this project in {}", self.shown(&on_host)));
             }
         }
     }
@@ -101,7 +100,6 @@ impl State<'_> {
         if let Some(variable) = &definition.login_folder_variable {
             self.launch.default_variable(variable.as_str(), &mounted);
         }
-        self.note(agent, format!("the login is shared by your projects, in {}", self.shown(&on_host)));
         self.mount_writable(on_host, mounted);
     }
 
@@ -115,7 +113,7 @@ impl State<'_> {
             let mounted = format!("{MOUNTED_AT}/shared/{}/{name}", agent.name);
             if self.facts.shared.contains(&on_host) {
                 self.list += &format!("shared {path} {mounted}\n");
-                self.note(agent, format!("{} is supplied read-only as {place}", self.shown(&on_host)));
+                self.launch.notes.push(format!("{} is supplied read-only as {place}", self.shown(&on_host)));
                 self.mount(Mount::bind(on_host.to_string_lossy(), mounted).read_only());
             } else {
                 self.list += &format!("unshared {path} {mounted}\n");
@@ -160,8 +158,18 @@ impl State<'_> {
         self.launch.compose.service(AGENT).volumes.push(mount);
     }
 
-    fn note(&mut self, agent: &Agent, text: String) {
-        self.launch.notes.push(format!("{}: {text}", agent.name));
+    fn summarize(&mut self) {
+        let places = [
+            ("mounted ", format!("this project's agent settings and history: {}", self.shown(&self.project_folder()))),
+            ("local ", "this project's agent settings and history: .hole/state".to_owned()),
+            ("login ", format!("logins, shared by your projects: {}", self.shown(&self.hole_home().join(LOGINS)))),
+        ];
+        let in_use = places.into_iter().filter(|(kind, _)| self.list.lines().any(|line| line.starts_with(kind)));
+        self.launch.notes.extend(in_use.map(|(_, note)| note));
+    }
+
+    fn project_folder(&self) -> PathBuf {
+        self.hole_home().join("state").join(project_name(&self.binding.identity.project))
     }
 
     fn hole_home(&self) -> &Path {

@@ -10,11 +10,17 @@ IFS=: read -r _ old_uid _ old_home <<<"$built_for"
 owner=$HOLE_UID:$HOLE_GID
 bash /opt/hole/mirror-user --running
 
-# -xdev stays out of mounts, but would still name the mount points themselves.
-claim() {
-  find "$1" -xdev -uid "$2" -printf '%D %p\0' |
-    sed -zn "s/^$(stat -c %d "$1") //p" | xargs -0r chown -h "$owner"
-}
+# A mounted home that is the user's already is the host's own, or was fitted at an earlier start.
+if mountpoint -q "$HOLE_USER_HOME" && [[ $(stat -c %u "$HOLE_USER_HOME") == "$HOLE_UID" ]]; then
+  exit 0
+fi
+
+# Mounts are named one by one: with some storage drivers, they are on the same device as the image.
+mounts=()
+while read -r _ _ _ _ escaped _; do
+  printf -v mount %b "${escaped//\\/\\0}"
+  [[ $mount != "$HOLE_USER_HOME"/* || ! -e $mount ]] || mounts+=(-samefile "$mount" -prune -o)
+done </proc/self/mountinfo
 
 if [[ -n $old_home && $old_home != "$HOLE_USER_HOME" && -d $old_home && ! -L $old_home ]]; then
   bash /opt/hole/merge-folder "$old_home" "$HOLE_USER_HOME" "$owner"
@@ -24,5 +30,4 @@ if [[ -n $old_home && $old_home != "$HOLE_USER_HOME" && -d $old_home && ! -L $ol
     ln -s "$HOLE_USER_HOME" "$old_home"
   fi
 fi
-claim "$HOLE_USER_HOME" 0
-[[ -z $old_uid ]] || claim "$HOLE_USER_HOME" "$old_uid"
+find "$HOLE_USER_HOME" "${mounts[@]}" \( -uid 0 -o -uid "${old_uid:-0}" \) -exec chown -h "$owner" {} +
