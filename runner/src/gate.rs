@@ -112,9 +112,7 @@ pub fn locate<'a>(paths: impl IntoIterator<Item = (PathBuf, &'a Origin)>) -> Vec
 
 fn ask(review: &Review, asker: &Path, is_accepted: bool) -> Result<()> {
     if is_accepted {
-        ui::say(format_args!(
-            "hole: --trust-project accepts what the project asks for; `hole trust show` lists it"
-        ));
+        ui::say(format_args!("hole: --trust-project accepts what the project asks for; `hole trust show` lists it"));
         return Ok(());
     }
     ui::say(ui::plan::trust::request(review, &asker.to_string_lossy()));

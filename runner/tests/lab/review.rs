@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Output, Run, User, World, is_podman, repository};
+use crate::support::{Output, Run, User, World, eventually, is_podman, repository};
 
 #[test]
 fn a_widening_is_seen_from_the_branch_to_the_prompt() {
@@ -127,6 +127,11 @@ fn the_value_of_a_host_variable_is_in_no_bundle_log_or_argument_list() {
         .stdout_has("./found");
 }
 
+/// Nothing reserves an export's subnets until it starts, so it stays out of the other tests' pool.
+fn own_pool(second_byte: u8) -> String {
+    format!("10.{second_byte}.0.0/16")
+}
+
 /// An export, which is taken down whatever happens: hole's labels are not on it.
 struct Exported<'a>(&'a User);
 
@@ -151,8 +156,7 @@ fn plain_compose_runs_an_export_with_the_same_filter_and_hidden_files() {
     user.write(".hole/start.sh", format!("curl -fsS https://{}/prestart >/dev/null\n", allowed.name));
     user.settings(json!({
         "container": {"enabledAgents": []},
-        // A pool of its own: between the export and its start, nothing reserves its subnets.
-        "network": {"allow": [allowed.name], "subnetPool": format!("10.231.{}.0/23", getrandom::u32().unwrap() % 128 * 2)},
+        "network": {"allow": [allowed.name], "subnetPool": own_pool(231)},
         "files": {"exclude": [".env", "keys"]},
         "environment": {"PRICE": "5$ 'each'"},
         "hooks": {"prestart": [{"script": ".hole/start.sh"}]},
@@ -200,4 +204,30 @@ fn compose_and_shellcheck_accept_every_golden() {
     let scripts = user.sh(distinct).success().lines();
     assert!(scripts.len() > 10, "{scripts:?}");
     Run::new("shellcheck").args(scripts).current_dir(&user.project).run().success();
+}
+
+#[test]
+fn an_export_starts_its_docker_sidecar_and_publishes_its_ports() {
+    let (user, world) = (User::new(), World::new());
+    let port = world.port();
+    user.settings(json!({
+        "container": {"enabledAgents": [], "docker": true},
+        "network": {"ports": [format!("{port}:8000")], "subnetPool": own_pool(232)},
+    }));
+    user.hole("export shell --trust-project --out export").success();
+    let export = Exported(&user);
+    export.compose(&["up", "--detach"]).success();
+    let enter = ["exec", "-T", "--user", &user.uid.to_string(), "agent", "/opt/hole/enter"].map(String::from);
+    let run =
+        |script: &str| export.compose(&[&enter.each_ref().map(String::as_str)[..], &["bash", "-c", script]].concat());
+    // The agent's own start may still be under way, but the daemon was ready before it.
+    eventually("the agent has its environment", || run("true"), Output::succeeded);
+    run("docker info").success().stdout_has("rootless");
+    run(r#"setsid perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalAddr => "127.0.0.1:8000", Listen => 5);
+        while ($c = $s->accept) { <$c>; print $c "HTTP/1.0 200 OK\r\n\r\nserved"; shutdown $c, 1; 1 while <$c> }' &>/dev/null &"#).success();
+    eventually(
+        "the port answers",
+        || user.sh(&format!("curl -fsS http://127.0.0.1:{port}/")),
+        |seen| seen.stdout == "served",
+    );
 }
