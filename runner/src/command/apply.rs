@@ -1,4 +1,5 @@
 use anyhow::Result;
+use hole_compiler::bind::workspace::require_name;
 use hole_compiler::value::Name;
 
 use super::Exit;
@@ -37,6 +38,7 @@ pub fn run(args: Args) -> Result<Exit> {
         None => args.sandbox,
     };
     let project = gate::admit(&home, &sandbox_args, &args.gate)?;
+    require_name(&project.bundle.sandbox().config.run.workspace, args.request.name.is_some())?;
     if let Some(kept) = &kept
         && kept.instance.identity.project != host::text(&project.dir)?
     {
