@@ -1,0 +1,3 @@
+#!/bin/sh
+set -eu
+install -m 755 pip-install /usr/local/bin/

@@ -1,0 +1,2 @@
+#!/bin/sh
+echo 'Reports go to /data.' >/tmp/greeting
