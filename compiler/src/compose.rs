@@ -50,7 +50,6 @@ sparse! {
         pub working_dir: String,
         pub hostname: String,
         pub init: bool,
-        pub privileged: bool,
         pub read_only: bool,
         pub cap_drop: Vec<String>,
         pub cap_add: Vec<String>,

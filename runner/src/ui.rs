@@ -60,6 +60,14 @@ fn report(level: impl Display, error: &anyhow::Error) {
     }
 }
 
+/// The error as data, with its hint.
+pub fn into_diagnostics(error: anyhow::Error) -> Diagnostics {
+    error.downcast().unwrap_or_else(|other| {
+        let hint = other.downcast_ref::<Hinted>().map(|hinted| hinted.fix.clone());
+        Diagnostic { hint, ..Diagnostic::error(format!("{other:#}")) }.into()
+    })
+}
+
 /// The text with terminal escapes made visible and its line breaks kept.
 pub fn printable(text: impl Display) -> String {
     text.to_string().lines().map(escape).join("\n")

@@ -72,7 +72,10 @@ fn daemon() -> Service {
         security_opt: words(["seccomp=unconfined", "apparmor=unconfined"]),
         // The daemon's network leaves through a user-space stack, as ordinary connections.
         devices: words(["/dev/net/tun:/dev/net/tun"]),
-        volumes: vec![Mount::bind("./sidecar/runtime", "/etc/hole").read_only(), Mount::volume(DATA, "/var/lib/docker")],
+        volumes: vec![
+            Mount::bind("./sidecar/runtime", "/etc/hole").read_only(),
+            Mount::volume(DATA, "/var/lib/docker"),
+        ],
         ..Service::idle(FOLDER)
     }
 }

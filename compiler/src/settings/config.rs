@@ -102,7 +102,7 @@ section! {
         pub base_image: Option<Sourced<ImageRef>>,
         /// An image made by `hole build`, to run instead of building one.
         pub image: Option<Sourced<ImageRef>>,
-        /// Give the agent a private Docker daemon, in a privileged sidecar.
+        /// Give the agent a private Docker daemon, rootless, in a sidecar container.
         pub docker: Option<Sourced<bool>>,
         /// The agents to install. A project's list replaces the global one. Default: claude, codex, gemini, your own.
         pub enabled_agents: Option<Vec<Sourced<Name>>>,

@@ -107,7 +107,8 @@ fn the_shared_cache_trusts_no_projects_authority() {
         origin: Origin { scope, ..Origin::built_in("test") },
         outside_project: scope == Scope::Global,
     };
-    let certificates = vec![certificate(Scope::Global, "~/ca.pem", "MINE"), certificate(Scope::Project, "ca.pem", "THEM")];
+    let certificates =
+        vec![certificate(Scope::Global, "~/ca.pem", "MINE"), certificate(Scope::Project, "ca.pem", "THEM")];
     let settings = config(r#"{"container": {"docker": true}, "network": {"allow": ["docker.io"]}}"#);
     let bundle = hole_compiler::compile(settings, Materials { certificates, ..Materials::default() }).unwrap();
     bound(&bundle, 501, |binding, launch| {

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::{panic, thread};
 
 use anyhow::{Result, bail};
-use hole_compiler::diagnostic::{Diagnostic, Diagnostics};
+use hole_compiler::diagnostic::Diagnostic;
 use hole_compiler::plan::{Machine, Plan, Target};
 use itertools::Itertools;
 
@@ -82,10 +82,7 @@ pub fn run(args: Args) -> Result<Exit> {
 fn machine(home: &Home, project: &Project, request: &Request) -> Machine {
     let (notes, remarks) = match sandbox::preview(home, project, request) {
         Ok(launch) => (launch.notes, launch.warnings.into()),
-        Err(error) => (
-            Vec::new(),
-            error.downcast().unwrap_or_else(|other| Diagnostics::from(Diagnostic::error(format!("{other:#}")))),
-        ),
+        Err(error) => (Vec::new(), ui::into_diagnostics(error)),
     };
     let (errors, warnings) = remarks.iter().partition::<Vec<_>, _>(|remark| remark.is_error());
     let [errors, warnings] = [errors, warnings].map(|remarks| remarks.into_iter().map(line).collect());

@@ -69,7 +69,7 @@ impl Engine {
 
     /// Removes the images that were saved from containers with these labels.
     pub fn remove_images(&self, filter: &Filter) -> Result<()> {
-        // Removing the newest takes its parents along, so the list is read again after each.
+        // Removing the newest takes its parents along, which fails their own removal; the next look finds them gone.
         let find = || Ok(lines(&self.command(["images", "--quiet"]).args(&filter.0).run()?));
         until_none(find, |images| self.command(["rmi", "--force"]).args(images).run().map(drop))
     }

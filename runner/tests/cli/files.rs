@@ -77,7 +77,7 @@ fn a_worktree_counts_only_if_it_points_back() {
         done
         mkdir sub ../forged; cp ../others/.git ../forged/";
     user.sh(set_up).success();
-    let mounted = |name: &str| format!("worktree: {}", user.dir.join(name).display());
+    let mounted = |name: &str| format!("worktree: ~/{name}");
 
     let shown = plan(&user, "").success().stderr_has(&mounted("honest"));
     shown.lacks(&mounted("other"));

@@ -113,8 +113,10 @@ fn publish(user: &User, registry: &Service, name: &str) -> String {
     let pushed = user.engine().run(&["push", &image]);
     user.engine().run(&["rmi", &image]).success();
     pushed.success();
-    let accept = "Accept: application/vnd.docker.distribution.manifest.v2+json, application/vnd.oci.image.manifest.v1+json";
-    let manifest = user.sh(&format!("curl -fsS -H '{accept}' https://{}/v2/library/{name}/manifests/latest", registry.name));
+    let accept =
+        "Accept: application/vnd.docker.distribution.manifest.v2+json, application/vnd.oci.image.manifest.v1+json";
+    let manifest =
+        user.sh(&format!("curl -fsS -H '{accept}' https://{}/v2/library/{name}/manifests/latest", registry.name));
     manifest.success().json()["layers"][0]["digest"].as_str().unwrap().to_owned()
 }
 

@@ -26,7 +26,8 @@ fn each_stack_runs_a_program_and_its_linters_find_its_faults() {
     let (user, world) = (User::new(), World::new());
     let tools = world.server(&["tools"]);
     std::fs::write(world.dir.join("greet"), "#!/bin/sh\necho \"chosen by $CHOSEN_BY\"\n").unwrap();
-    let mut server = world.command("/usr/bin/python3").args(["-m", "http.server", "--bind", &tools.address, "80"]).spawn();
+    let mut server =
+        world.command("/usr/bin/python3").args(["-m", "http.server", "--bind", &tools.address, "80"]).spawn();
     tools.wait_for_port(80, &mut server);
     let tool = format!("'http:greet' = {{ version = '1.0.0', url = 'http://{}/greet' }}", tools.name);
     user.write("mise.toml", format!("[tools]\n{tool}\n[env]\nCHOSEN_BY = 'the tool file'\n"));
@@ -42,7 +43,9 @@ fn each_stack_runs_a_program_and_its_linters_find_its_faults() {
     run("node", "eslint eslint.config.js").failure().stdout_has("no-unused-vars");
     run("node", "prettier main.ts").success().stdout_has("\"node\";");
 
-    run("python", "uv venv --quiet && .venv/bin/python main.py && python -m pip -V").success().stdout_has("python\npip ");
+    run("python", "uv venv --quiet && .venv/bin/python main.py && python -m pip -V")
+        .success()
+        .stdout_has("python\npip ");
     run("python", "ruff check main.py").failure().stdout_has("F401");
     run("python", "mypy main.py").failure().stdout_has("Incompatible types");
     run("python", "bandit main.py").failure().stdout_has("B403");
