@@ -5,7 +5,9 @@
 use std::collections::BTreeSet;
 
 use super::{Binding, EngineKind, Identity, Launch, label};
-use crate::compose::{self, Attachment, EGRESS_NETWORK, GATEWAY, Mount, NETLOCK, Port, Service, Volume, words};
+use crate::compose::{
+    self, Attachment, Dependency, EGRESS_NETWORK, GATEWAY, Mount, NETLOCK, Port, Service, Volume, words,
+};
 use crate::diagnostic::Diagnostics;
 use crate::value::{PortMapping, Protocol};
 
@@ -54,10 +56,12 @@ pub(crate) fn bind(binding: &Binding, facts: &Facts, launch: &mut Launch) -> Res
             protocol: port.protocol.to_string(),
         };
         let networks = [(EGRESS_NETWORK.to_owned(), Attachment::default())].into();
+        // Started first, it would be given the address that the gateway asks for.
+        let depends_on = [(GATEWAY.to_owned(), Dependency { condition: "service_started".into() })].into();
         *launch.compose.service(&End::Inner.service(port)) =
             Service { network_mode: format!("service:{NETLOCK}"), ..relay(End::Inner) };
         *launch.compose.service(&End::Outer.service(port)) =
-            Service { networks, ports: vec![published], ..relay(End::Outer) };
+            Service { networks, depends_on, ports: vec![published], ..relay(End::Outer) };
         launch.compose.volumes.insert(VOLUME.into(), Volume::default());
     }
     Ok(())

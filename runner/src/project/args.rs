@@ -71,7 +71,7 @@ pub struct SandboxArgs {
     /// Keep the agent's state in the project instead of ~/.hole
     #[arg(long, help_heading = SANDBOX)]
     pub local: bool,
-    /// Give the agent its own clone, of the project or of URL, and mount no host folder writable
+    /// Give the agent its own clone, of the project or of URL, instead of the project's folder
     #[arg(long, value_name = "URL", help_heading = WORKSPACE)]
     pub clone: Option<Option<String>>,
     /// The branch to work on in the clone

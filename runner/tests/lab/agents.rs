@@ -4,17 +4,27 @@ mod state;
 
 use std::path::PathBuf;
 
-use serde_json::json;
+use serde_json::{Map, json};
 
 use crate::support::{Background, Run, Terminal, User, World, eventually, repository};
 
+/// Pinned, so that only a change to hole can fail these tests. docs/agents.md names the same versions.
+const AGENTS: [(&str, &str); 6] = [
+    ("claude", "2.1.358"),
+    ("codex", "0.177.3"),
+    ("gemini", "0.72.0"),
+    ("aider", "0.86.2"),
+    ("hermes", "0.19.0"),
+    ("opencode", "1.19.5"),
+];
 const KEY: &str = "real-key-0123456789abcdefghij";
 const PROVIDERS: [&str; 3] = ["api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com"];
 
 fn user_with_agents() -> User {
     let user = User::new();
-    let agents = ["claude", "codex", "gemini", "aider", "hermes", "opencode"];
-    user.global_settings(json!({"container": {"enabledAgents": agents}}));
+    let pinned = AGENTS.iter().map(|(name, version)| (name.to_string(), json!({ "version": version })));
+    let enabled = AGENTS.map(|(name, _)| name);
+    user.global_settings(json!({"container": {"enabledAgents": enabled}, "agents": Map::from_iter(pinned)}));
     user.write("result.txt", "nothing yet\n");
     user.git_init();
     // Before any name is borrowed, since other tests would wait for it all through the build.

@@ -1,13 +1,10 @@
 //! `hole doctor` against a real engine.
 
-use serde_json::json;
-
 use crate::support::{User, is_podman};
 
 #[test]
 fn a_sound_machine_passes_and_a_folder_that_the_engine_sees_as_empty_fails() {
     let user = User::new();
-    user.settings(json!({"container": {"enabledAgents": []}}));
     user.apply("", "true").success();
     user.hole("doctor").success().stdout_has("ok      compose").stdout_has("ok      file sharing").lacks("skipped");
     user.engine().assert_nothing_left();

@@ -1,20 +1,8 @@
 //! What the sandbox sees of the host's files. These also run on Podman.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::{Sandbox, User, eventually, is_podman};
-
-/// With no agent, so that the image is the small one that other tests use.
-pub fn new_user() -> User {
-    let user = User::new();
-    personal_settings(&user, json!({}));
-    user
-}
-
-pub fn personal_settings(user: &User, mut settings: Value) {
-    settings["container"] = json!({"enabledAgents": []});
-    user.global_settings(settings);
-}
 
 #[track_caller]
 fn await_notice(sandbox: &Sandbox, text: &str) {
@@ -33,7 +21,7 @@ fn listing(user: &User) -> Vec<String> {
 
 #[test]
 fn excluded_files_show_nothing_and_leave_nothing() {
-    let mut user = new_user();
+    let mut user = User::new();
     user.project = user.mkdir("../a:b $x #1");
     let hidden = [".env", "routes/$id.key", "deep/er/tls.pem", "secrets/token", "data/1", "data/x/2", "vault/key"];
     for path in hidden.into_iter().chain(["node_modules/left/index.js", "../outside/key"]) {
@@ -70,7 +58,7 @@ fn excluded_files_show_nothing_and_leave_nothing() {
 
 #[test]
 fn includes_and_libraries_are_mounted_as_asked() {
-    let user = new_user();
+    let user = User::new();
     user.write("../repository/jar", "jar");
     user.write("../sandbox.env", "harmless");
     user.write(".env", "canary");
@@ -106,10 +94,10 @@ fn includes_and_libraries_are_mounted_as_asked() {
 
 #[test]
 fn what_the_host_replaces_or_adds_is_hidden_again() {
-    let user = new_user();
+    let user = User::new();
     user.write(".env", "first");
     user.git_init();
-    personal_settings(&user, json!({"files": {"exclude": [".env", "**/*.pem", "secrets"]}}));
+    user.global_settings(json!({"files": {"exclude": [".env", "**/*.pem", "secrets"]}}));
     let sandbox = user.sandbox("");
 
     replace(&user, ".env", "canary");
@@ -149,7 +137,7 @@ fn inject(user: &User, case: &str, fault: &str) {
 
 #[test]
 fn a_file_replaced_during_the_start_is_hidden_before_the_agent_runs() {
-    let user = new_user();
+    let user = User::new();
     user.write(".env", "first");
     user.write("open", "visible");
     user.settings(json!({"files": {"exclude": [".env*"]}}));
@@ -163,7 +151,7 @@ fn a_file_replaced_during_the_start_is_hidden_before_the_agent_runs() {
 
 #[test]
 fn a_file_that_cannot_be_hidden_again_halts_the_sandbox() {
-    let user = new_user();
+    let user = User::new();
     user.write(".env", "first");
     user.settings(json!({"files": {"exclude": [".env"]}}));
     let release = user.dir.join("release");
@@ -182,7 +170,7 @@ fn a_file_that_cannot_be_hidden_again_halts_the_sandbox() {
 
 #[test]
 fn a_project_that_the_engine_sees_as_empty_is_an_error() {
-    let user = new_user();
+    let user = User::new();
     user.write("readme", "text");
     user.apply("", "cat readme").success().stdout_is("text");
 
@@ -193,7 +181,7 @@ fn a_project_that_the_engine_sees_as_empty_is_an_error() {
 
 #[test]
 fn a_kept_sandbox_hides_the_files_of_the_day_it_comes_back() {
-    let user = new_user();
+    let user = User::new();
     user.write("old.key", "canary");
     user.settings(json!({"files": {"exclude": ["*.key"]}}));
     user.apply("--name kept", "cat old.key; echo mine >~/note").success().stdout_is("");

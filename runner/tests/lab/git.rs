@@ -2,12 +2,11 @@
 
 use serde_json::json;
 
-use crate::files::{new_user, personal_settings};
 use crate::support::{User, eventually};
 
 /// A user whose git signs everything, with a key that is not in the sandbox.
 fn signing_user() -> User {
-    let mut user = new_user();
+    let mut user = User::new();
     let config = "[user]\nname = \"Ada \\\"A\\\" L\"\nemail = ada@example.com\n[commit]\ngpgSign = true\n";
     let config = user.write("../gitconfig", config);
     user.set_env("GIT_CONFIG_GLOBAL", config);
@@ -25,7 +24,7 @@ fn hidden_tracked_files_are_never_staged() {
     user.git_init();
     user.write(".env.local", "canary");
     user.write(".env.example", "edited on the host\n");
-    personal_settings(&user, json!({"files": {"exclude": [".env.*", "secrets"]}}));
+    user.global_settings(json!({"files": {"exclude": [".env.*", "secrets"]}}));
     let first = user.sh("git rev-parse HEAD").success().stdout;
 
     let sandbox = user.sandbox("");
@@ -132,7 +131,7 @@ fn worktrees_are_linked_pooled_and_never_pruned() {
     user.apply("", unmounted).success().stdout_is("[]");
     user.sh("git -C ../linked status --short").success().stdout_has("?? open");
 
-    personal_settings(&user, json!({"git": {"worktreeLinks": "ro", "worktreePool": true}}));
+    user.global_settings(json!({"git": {"worktreeLinks": "ro", "worktreePool": true}}));
     let sandbox = user.sandbox("");
     sandbox.sh("cat ../linked/.env ../linked/open").success().stdout_is("linked");
     sandbox.sudo("touch ../linked/new").failure().stderr_has("Read-only");
@@ -144,7 +143,7 @@ fn worktrees_are_linked_pooled_and_never_pruned() {
         .success()
         .stdout_is("pooled");
 
-    personal_settings(&user, json!({"git": {"worktreeLinks": "rw", "worktreePool": true}}));
+    user.global_settings(json!({"git": {"worktreeLinks": "rw", "worktreePool": true}}));
     let from_linked = "set -e; git add -A; git commit -qm linked; echo \"[$HOLE_WORKTREES_DIR]\"
         for path in .git ../project/.git/{config,hooks/new,worktrees/linked/commondir}; do test ! -w $path; done";
     user.apply("../linked", from_linked).success().stdout_is("[]");
@@ -153,7 +152,7 @@ fn worktrees_are_linked_pooled_and_never_pruned() {
 
 #[test]
 fn a_replaced_file_is_hidden_again_in_nested_containers() {
-    let user = new_user();
+    let user = User::new();
     user.write("api/.env", "first");
     user.write("api/open", "visible");
     user.settings(json!({"container": {"docker": true}, "files": {"exclude": ["**/.env"]}}));

@@ -6,11 +6,6 @@ use serde_json::{Value, json};
 
 use crate::support::{Authority, User, World};
 
-fn without_agents(user: User) -> User {
-    user.global_settings(json!({"container": {"enabledAgents": []}}));
-    user
-}
-
 #[track_caller]
 fn assert_mirrored(user: &User, flags: &str, name: &str) {
     let script =
@@ -25,7 +20,7 @@ fn assert_mirrored(user: &User, flags: &str, name: &str) {
 fn every_kind_of_user_is_mirrored_with_sudo() {
     // A macOS user, one who meets Ubuntu's stock user, one from a directory service, and root.
     for (uid, gid) in [(501, 20), (1000, 1000), (1_234_567_890, 1_234_500_513), (0, 0)] {
-        let mut user = without_agents(User::new().with_ids(uid, gid));
+        let mut user = User::new().with_ids(uid, gid);
         if user.name == "visitor" {
             user.name = "ada.l".into();
             user.set_env("USER", "ada.l");
@@ -66,7 +61,7 @@ fn the_users_own_agent_stack_packages_and_hooks_are_built_in() {
 
 #[test]
 fn a_company_authority_is_trusted_in_the_build_and_in_the_sandbox() {
-    let (user, world) = (without_agents(User::new()), World::borrowing(&["intranet.example"]));
+    let (user, world) = (User::new(), World::borrowing(&["intranet.example"]));
     let site = world.site_with(&["intranet.example"], world.address(), Authority::Private);
     let settings = |certificates: Value| {
         let container = json!({"caCertificates": certificates, "stacks": ["node-runtime", "python-runtime"]});
@@ -88,7 +83,7 @@ fn a_company_authority_is_trusted_in_the_build_and_in_the_sandbox() {
 
 #[test]
 fn a_pushed_image_runs_with_no_build_also_for_another_user() {
-    let (builder, world) = (without_agents(User::new()), World::new());
+    let (builder, world) = (User::new(), World::new());
     let mut registry = world.registry(&["registry"]);
     let image = format!("{}/team/agent:1", registry.name);
     builder.write("setup.sh", "mkdir ~/tools && echo $HOME/tools > ~/tools/place");
@@ -96,7 +91,7 @@ fn a_pushed_image_runs_with_no_build_also_for_another_user() {
     builder.hole(&format!("build --trust-project --push {image}")).success().stdout_is(&image);
     builder.engine().run(&["rmi", &image]).success();
 
-    let colleague = without_agents(User::new().with_own_home().with_ids(4321, 4321));
+    let colleague = User::new().with_own_home().with_ids(4321, 4321);
     let flags = format!("--image {image}");
     let run = colleague.apply(&flags, "touch ~/tools/mine && ls ~/tools").success();
     run.stdout_is("mine\nplace").stderr_has("prebuilt").lacks("building the agent image");
@@ -109,7 +104,7 @@ fn a_pushed_image_runs_with_no_build_also_for_another_user() {
 #[test]
 fn a_persistent_home_belongs_to_one_project_until_it_is_destroyed() {
     let user = User::on_spare_engine();
-    user.global_settings(json!({"container": {"enabledAgents": [], "persistHome": true}}));
+    user.global_settings(json!({"container": {"persistHome": true}}));
     let count = "echo run >> ~/runs; wc -l < ~/runs";
     user.apply("", count).success().stdout_is("1");
     user.apply("", count).success().stdout_is("2");

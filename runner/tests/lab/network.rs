@@ -7,16 +7,9 @@ use serde_json::json;
 use crate::support::{Authority, Sandbox, User, World, eventually, is_podman};
 use probe::{OPEN, REFUSED, UNKNOWN, all_answer_outside, ask_for_ipv6, expect, probe, recorded, tcp, udp};
 
-/// Spares each engine the build of the agents.
-fn without_agents() -> User {
-    let user = User::new();
-    user.global_settings(json!({"container": {"enabledAgents": []}}));
-    user
-}
-
 #[test]
 fn the_allow_list_opens_its_hosts_on_their_ports_and_nothing_else() {
-    let (user, world) = (without_agents(), World::new());
+    let (user, world) = (User::new(), World::new());
     let [web, corp, child, git, bare, other] =
         ["web", "corp", "a.b.corp", "git.corp", "bare", "other"].map(|it| world.site(it));
     let below_web = world.point("api.web", &web.address);
@@ -88,7 +81,7 @@ fn the_allow_list_opens_its_hosts_on_their_ports_and_nothing_else() {
 
 #[test]
 fn the_host_and_other_sandboxes_are_out_of_reach_but_for_listed_host_ports() {
-    let (user, neighbour, world) = (without_agents(), without_agents(), World::new());
+    let (user, neighbour, world) = (User::new(), User::new(), World::new());
     let (listed, unlisted, site) = (world.host_service(), world.host_service(), world.site("site"));
     let to_host = world.point("to-host", &unlisted.address);
     user.settings(json!({"network": {
@@ -142,7 +135,7 @@ fn the_host_and_other_sandboxes_are_out_of_reach_but_for_listed_host_ports() {
 
 #[test]
 fn on_a_shared_address_only_the_allowed_site_answers() {
-    let (user, world) = (without_agents(), World::new());
+    let (user, world) = (User::new(), World::new());
     let site = world.site_with(&["good", "neighbour", "plain"], world.address(), Authority::Public);
     let (good, neighbour, plain, address) = (&site.name, world.name("neighbour"), world.name("plain"), &site.address);
     let ssh = world.server(&["ssh"]);
@@ -183,7 +176,7 @@ fn on_a_shared_address_only_the_allowed_site_answers() {
 
 #[test]
 fn a_secret_reaches_its_host_and_never_the_sandbox() {
-    let (mut user, world) = (without_agents(), World::new());
+    let (mut user, world) = (User::new(), World::new());
     let (api, other) = (world.site("api"), world.site("other"));
     let secret = format!("real-{}", world.domain);
     user.set_env("TOKEN", &secret);
@@ -229,7 +222,7 @@ fn a_secret_reaches_its_host_and_never_the_sandbox() {
 
 #[test]
 fn allow_and_remove_change_a_running_sandbox_and_spare_other_connections() {
-    let (mut user, world) = (without_agents(), World::new());
+    let (mut user, world) = (User::new(), World::new());
     let site = world.site_with(&["old", "new", "api"], world.address(), Authority::Public);
     let (old, new, api) = (&site.name, world.name("new"), world.name("api"));
     let (once, sneaked) = (world.site("once"), world.site("sneaked"));
@@ -309,7 +302,7 @@ fn the_network_closes_and_the_user_is_told_when_a_daemon_or_container_dies() {
         ("netlock", "the netlock container ended"),
     ];
     for (victim, told) in ends {
-        let user = without_agents();
+        let user = User::new();
         user.settings(json!({"network": {"allow": [format!("{}:22", site.name)]}}));
         let sandbox = user.sandbox("");
         expect(&sandbox, &[tcp(&site.name, 22, OPEN), tcp(&site.address, 22, OPEN)]);

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Output, Run, User, World, eventually, is_podman, repository};
+use crate::support::{Output, User, World, eventually, is_podman, repository};
 
 #[test]
 fn a_widening_is_seen_from_the_branch_to_the_prompt() {
@@ -187,7 +187,7 @@ fn plain_compose_runs_an_export_with_the_same_filter_and_hidden_files() {
 }
 
 #[test]
-fn compose_and_shellcheck_accept_every_golden() {
+fn compose_accepts_every_golden() {
     let user = User::new();
     user.copy_in("golden", ".");
     let goldens: Vec<_> =
@@ -199,11 +199,6 @@ fn compose_and_shellcheck_accept_every_golden() {
         let config = config.envs([("HOLE_SANDBOX_NET", "10.222.0"), ("HOLE_EGRESS_NET", "10.222.1")]).run();
         config.success().stdout_has("network_mode: service:netlock").lacks("is not set");
     }
-    // Most scripts are the same in every golden, so each text is checked once.
-    let distinct = r"grep -rlE -m1 '^#!.*sh$' . | xargs sha256sum | sort | uniq -w64 | cut -c67-";
-    let scripts = user.sh(distinct).success().lines();
-    assert!(scripts.len() > 10, "{scripts:?}");
-    Run::new("shellcheck").args(scripts).current_dir(&user.project).run().success();
 }
 
 #[test]

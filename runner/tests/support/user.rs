@@ -31,7 +31,7 @@ pub struct User {
 }
 
 impl User {
-    /// A user of the lab's engine.
+    /// A user of the lab's engine. They enable no agent until a test says so, which keeps their image small.
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
         let mut user = Self::without_engine();
@@ -49,6 +49,7 @@ impl User {
             user.set_env("HOLE_RUNTIME", "podman");
             user.set_env("LAB_PLUGINS", lab::variable("LAB_PLUGINS"));
         }
+        user.global_settings("{}");
         user
     }
 
@@ -192,7 +193,13 @@ impl User {
     }
 
     pub fn global_settings(&self, json: impl ToString) -> PathBuf {
-        self.write(self.hole_home.join("settings.json"), json.to_string())
+        let mut text = json.to_string();
+        if self.has_engine && !text.contains("enabledAgents") {
+            let mut settings: serde_json::Value = text.parse().unwrap();
+            settings["container"]["enabledAgents"] = serde_json::json!([]);
+            text = settings.to_string();
+        }
+        self.write(self.hole_home.join("settings.json"), text)
     }
 
     /// Here and below, a relative path is in the project, and what is made belongs to the user.

@@ -137,6 +137,10 @@ fn push(handle: &Handle, source: &Repository, refspecs: &[&str]) -> Result<()> {
         .args([".", "refs/tags/*:refs/tags/*"])
         .args(refspecs)
         .args(source.has_commits().then_some("HEAD:refs/hole/start"));
+    // A push that tells git of a new cut in a shallow history can lose the refs after it, so each cut gets a try.
+    if (0..source.shallow_cuts()).any(|_| output(&mut push).is_ok()) {
+        return Ok(());
+    }
     output(&mut push).map(drop)
 }
 

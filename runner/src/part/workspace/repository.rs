@@ -83,6 +83,13 @@ impl Repository {
         self.run(&["rev-parse", "--show-object-format"])
     }
 
+    /// At how many commits, at most, the history is cut off.
+    pub fn shallow_cuts(&self) -> usize {
+        let is_shallow = self.ask(&["rev-parse", "--is-shallow-repository"]).is_some_and(|answer| answer == "true");
+        let roots = || self.ask(&["rev-list", "--all", "--max-parents=0", "--count"])?.parse().ok();
+        is_shallow.then(roots).flatten().unwrap_or(0)
+    }
+
     /// Whether some ref keeps this commit. Merely having the object is not enough: git prunes it.
     pub fn keeps(&self, commit: &str) -> bool {
         self.ask(&["for-each-ref", "--count=1", "--contains", commit]).is_some()

@@ -52,13 +52,9 @@ def anthropic(request: Json) -> Iterator[Json]:
 def openai_responses(request: Json) -> Iterator[Json]:
     content = [{"type": "output_text", "text": DONE, "annotations": []}]
     item: Json = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": content}
-    if shell := command(request, "exec_command"):
-        item = {
-            "type": "function_call",
-            "call_id": "1",
-            "name": "exec_command",
-            "arguments": json.dumps({"cmd": shell}),
-        }
+    if shell := command(request, "exec"):
+        script = f"await tools.exec_command({json.dumps({'cmd': shell})})"
+        item = {"type": "custom_tool_call", "call_id": "1", "namespace": "functions", "name": "exec", "input": script}
     response = {"id": "resp_1", "created_at": 1, "model": request["model"]}
     usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
     yield {"type": "response.created", "response": response}

@@ -16,6 +16,7 @@ fn a_second_start_finds_the_history_and_another_project_only_the_login() {
     let first = user.sandbox("");
     first.sh("grep -rq pelican ~/.claude/projects").success();
     // Codex's own login writes its file; Claude Code's needs the real service.
+    first.sh("codex login status").failure();
     first.sh("echo sk-stored | codex login --with-api-key").success();
     first.sh(&format!("echo '{CLAUDE_LOGIN}' > $CLAUDE_SECURESTORAGE_CONFIG_DIR/.credentials.json")).success();
     let plant = "for folder in ~/.claude ~/.codex ~/.gemini ~/.aider ~/.hermes ~/.config/opencode; do
@@ -29,7 +30,7 @@ fn a_second_start_finds_the_history_and_another_project_only_the_login() {
 
     let other = user.mkdir("../other").display().to_string();
     let second = user.sandbox(&other);
-    second.sh("codex login status 2>&1").success().stdout_has("Logged in");
+    second.sh("codex login status 2>&1").success().stdout_has("API key");
     second.sh("grep -Rls pelican ~/.claude ~/.codex ~/.gemini ~/.aider ~/.hermes ~/.config").stdout_is("");
     second.sh("test -L /var/lib/hole/logins/gemini/oauth_creds.json").failure();
     second
@@ -40,8 +41,8 @@ fn a_second_start_finds_the_history_and_another_project_only_the_login() {
     second.finish().success();
 
     // A sandbox without the project's folder gets neither its state nor a way to change it.
-    let scratch = user.sandbox("--scratch");
-    scratch.sh("codex login status 2>&1").success().stdout_has("Logged in");
+    let scratch = user.sandbox("--scratch --name empty");
+    scratch.sh("codex login status 2>&1").success().stdout_has("API key");
     scratch.sh("test ! -e ~/.claude/planted && mkdir -p ~/.claude && echo x > ~/.claude/from-scratch").success();
     scratch.finish().success();
     let found = user.sh(&format!("find {} -name planted -o -name from-scratch", user.hole_home.display()));

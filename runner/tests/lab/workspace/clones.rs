@@ -117,6 +117,7 @@ fn a_clone_holds_only_what_was_committed_and_the_host_runs_nothing_of_it() {
         .lacks("t0ken");
     inside(&user, "a", "sudo touch /library/file").failure().stderr_has("Read-only");
     let mounts = user.engine().inspect(&user.engine().container("agent"))["Mounts"].take();
+    // With an agent enabled, its login would be the one exception.
     let writable = mounts.as_array().unwrap().iter().filter(|mount| mount["Type"] == "bind" && mount["RW"] == true);
     assert_eq!(writable.count(), 0, "{mounts:#}");
 
@@ -251,9 +252,12 @@ fn a_scratch_workspace_starts_empty_and_another_sandbox_starts_from_it() {
 #[test]
 fn a_clone_of_a_shallow_checkout_is_copied_onto_a_new_branch() {
     let mut user = with_repository(User::new());
-    user.sh("git commit -q --allow-empty -m second; git clone -q --depth 1 \"file://$PWD\" ../shallow").success();
+    let cut_twice = r#"git branch side; git commit -q --allow-empty -m second
+        git clone -q --depth 1 --no-single-branch "file://$PWD" ../shallow"#;
+    user.sh(cut_twice).success();
     user.project = user.dir.join("shallow");
-    user.apply("--name a --clone", "git commit -q --allow-empty -m third").success();
+    user.apply("--name a --clone", "git rev-parse --verify origin/side && git commit -q --allow-empty -m third")
+        .success();
     user.hole("apply --name b --from a --branch hotfix -- git log --format=%s hotfix")
         .success()
         .stdout_is("third\nsecond");

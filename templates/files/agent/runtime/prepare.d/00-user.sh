@@ -25,7 +25,7 @@ done </proc/self/mountinfo
 if [[ -n $old_home && $old_home != "$HOLE_USER_HOME" && -d $old_home && ! -L $old_home ]]; then
   bash /opt/hole/merge-folder "$old_home" "$HOLE_USER_HOME" "$owner"
   # Installed tools and the image's PATH still name the old home.
-  if [[ $old_uid != 0 ]] && ! grep -qF " $old_home" /proc/self/mountinfo; then
+  if [[ $old_uid != 0 && $HOLE_USER_HOME != "$old_home"/* ]] && ! grep -qF " $old_home" /proc/self/mountinfo; then
     mv "$old_home" "$old_home.built"
     ln -s "$HOLE_USER_HOME" "$old_home"
   fi
