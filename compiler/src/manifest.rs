@@ -94,9 +94,10 @@ struct OneItemPerLine;
 
 impl VisitMut for OneItemPerLine {
     fn visit_table_like_kv_mut(&mut self, key: KeyMut, item: &mut Item) {
-        let table = std::mem::take(item).into_table().map(Item::Table);
-        let tables = table.or_else(|item| item.into_array_of_tables().map(Item::ArrayOfTables));
-        *item = tables.unwrap_or_else(|item| item);
+        *item = match std::mem::take(item).into_table() {
+            Ok(table) => Item::Table(table),
+            Err(other) => other.into_array_of_tables().map_or_else(|other| other, Item::ArrayOfTables),
+        };
         visit_mut::visit_table_like_kv_mut(self, key, item);
     }
 

@@ -14,6 +14,7 @@ pub(super) fn write(sandbox: &Sandbox) -> String {
     let clauses = clause::of(sandbox).into_iter().filter(|clause| clause.kind.role() == Role::Grant);
     // Sorted and merged, so that the order and the spelling of the settings leave no trace.
     let clauses = clauses.sorted_by(|a, b| (a.kind, &a.subject, &a.words).cmp(&(b.kind, &b.subject, &b.words)));
+    #[expect(clippy::result_large_err, reason = "`coalesce` takes back the pair as its error")]
     let clauses = clauses.coalesce(|a, b| match (&a.terms, &b.terms) {
         (Terms::Ports(some), Terms::Ports(more)) if (a.kind, &a.subject) == (b.kind, &b.subject) => {
             Ok(a.with_terms(Terms::Ports(some | more)))

@@ -123,3 +123,16 @@ impl Handle {
         self.instance.save(&record_path(&self.home, self.id()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_is_read_whole() {
+        let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1/instance.json");
+        let mut read = serde_json::to_value(Instance::load(fixture.as_ref()).unwrap().unwrap()).unwrap();
+        read["format"] = 1.into();
+        assert_eq!(read, std::fs::read_to_string(fixture).unwrap().parse::<serde_json::Value>().unwrap());
+    }
+}

@@ -145,6 +145,8 @@ fn serve(handle: &mut Handle, watchers: &mut Watchers) -> Result<Cause> {
     Ok(Cause::StoppedWhileKept)
 }
 
+type Watcher = Box<dyn FnOnce(&Watch) -> Result<()> + Send>;
+
 #[derive(Default)]
 struct Watchers {
     ended: Ended,
@@ -156,7 +158,7 @@ impl Watchers {
     fn start(&mut self, handle: &Handle) {
         let ((not_ready, all_ready), (alive, running)) = (mpsc::channel(), mpsc::channel());
         self.running = Some(running);
-        let spawn = |watcher: Box<dyn FnOnce(&Watch) -> Result<()> + Send>| {
+        let spawn = |watcher: Watcher| {
             let not_ready = Mutex::new(Some(not_ready.clone()));
             let watch = Watch { handle: handle.clone(), ended: self.ended.clone(), not_ready };
             let alive: Sender<()> = alive.clone();

@@ -99,11 +99,11 @@ fn shape(path: &str, text: &str) -> String {
     fn blank(value: &mut Value) {
         match value {
             Value::String(text) => text.clear(),
-            Value::Array(list) => list.iter_mut().for_each(|item| blank(item)),
+            Value::Array(list) => list.iter_mut().for_each(blank),
             Value::Object(object) => {
                 let entries = std::mem::take(object).into_iter();
                 *object = entries.map(|(key, it)| (if key.contains(MARK) { String::new() } else { key }, it)).collect();
-                object.values_mut().for_each(|item| blank(item));
+                object.values_mut().for_each(blank);
             }
             _ => {}
         }
