@@ -22,6 +22,17 @@ jobs:
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: sudo env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" bash .ci/run
 
+  install:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - run: rustup update stable
+      - run: sudo env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" lab/test-install --debug
+
   # The lab has stand-ins for the base images. This builds on the real ones, with the real internet.
   real-images:
     strategy:

@@ -15,7 +15,8 @@ use crate::clause::{self, Clause, Cover, Kind, Role, Terms};
 use crate::diagnostic::Diagnostics;
 use crate::materials::Materials;
 use crate::sandbox::Sandbox;
-use crate::settings::{Config, WorktreeLinks};
+use crate::settings::{Config, Workspace, WorktreeLinks};
+pub(crate) use links::Hidden;
 pub use links::{Located, Paths, mount_sources, unpublishable};
 pub use record::Record;
 
@@ -76,8 +77,12 @@ impl Request {
 
         let said_no_links =
             personal.config.git.worktree_links.as_ref().is_some_and(|it| it.value == WorktreeLinks::Off);
-        let is_gated =
-            |clause: &&Clause| clause.kind.role() == Role::Grant || (clause.kind == Kind::Worktrees && said_no_links);
+        let is_gated = |clause: &&Clause| match clause.kind {
+            Kind::Worktrees => said_no_links,
+            // It is read from the project's folder, of which such a sandbox gets only what was committed.
+            Kind::Prestart => sandbox.config.run.workspace != Workspace::Mounted && clause.is_projects(),
+            kind => kind.role() == Role::Grant,
+        };
         let mut grants: Vec<Clause> = clauses.iter().filter(is_gated).filter_map(|it| chosen.unlisted(it)).collect();
         grants.extend(links::grants(sandbox, paths));
         grants.extend(loosened(&own, &clauses, sandbox));

@@ -58,6 +58,14 @@ impl Engine {
         Call::new(&self.program).args(arguments)
     }
 
+    /// Engines hold back Ctrl-P to see whether Ctrl-Q follows. Docker cannot do without such keys.
+    pub fn detach_keys(&self) -> &'static str {
+        match self.kind {
+            EngineKind::Docker => "--detach-keys=ctrl-^,ctrl-^,ctrl-^",
+            EngineKind::Podman => "--detach-keys=",
+        }
+    }
+
     pub fn name(&self) -> &'static str {
         match self.kind {
             EngineKind::Docker => "Docker",

@@ -13,6 +13,7 @@ use hole_compiler::trust::{self, Located, Paths, Request, Review};
 use hole_compiler::value::{AllowEntry, Expansion};
 
 pub use applied::{last_apply, record_apply};
+pub use pins::Pins;
 pub use records::Records;
 
 use crate::project::{Project, SandboxArgs};
@@ -24,15 +25,8 @@ pub struct GateArgs {
     /// Accept and remember whatever the project asks for now, without being asked
     #[arg(long)]
     trust_project: bool,
-    /// Refuse unless the bundle has this digest, as `hole plan` prints it
-    #[arg(long, value_name = "DIGEST", value_parser = pins::digest)]
-    expect: Option<String>,
-    /// Refuse unless the committed bundle is current and nothing of your own widens it
-    #[arg(long, conflicts_with = "bundle")]
-    locked: bool,
-    /// Use this bundle instead of any settings
-    #[arg(long, value_name = "DIR")]
-    bundle: Option<PathBuf>,
+    #[command(flatten)]
+    pub pins: Pins,
 }
 
 /// Loads the project, and gives it back only if it may run.
@@ -47,16 +41,16 @@ pub fn admit_if(
     gate: &GateArgs,
     is_fit: impl FnOnce(&Project) -> Result<()>,
 ) -> Result<Project> {
-    let project = match &gate.bundle {
+    let project = match &gate.pins.bundle {
         Some(folder) => foreign::load(home, args, folder)?,
         None => Project::load(home, args)?,
     };
     ui::warnings(&project.bundle.sandbox().config.warnings);
     is_fit(&project)?;
-    if let Some(digest) = &gate.expect {
+    if let Some(digest) = &gate.pins.expect {
         pins::expect(&project, digest)?;
     }
-    if gate.locked {
+    if gate.pins.locked {
         pins::locked(&project)?;
     }
 
@@ -64,7 +58,7 @@ pub fn admit_if(
     let record = Records::of(home, &project.dir)?;
     let review = record.review(&request);
     if !review.is_empty() {
-        let asker = gate.bundle.clone().unwrap_or_else(|| project.dir.join(".hole/settings.json"));
+        let asker = gate.pins.bundle.clone().unwrap_or_else(|| project.dir.join(".hole/settings.json"));
         ask(&review, &asker, gate.trust_project)?;
     }
     let mut accepted = record.clone();
@@ -120,7 +114,7 @@ fn ask(review: &Review, asker: &Path, is_accepted: bool) -> Result<()> {
         let fix = "run this once in a terminal, or pass --trust-project to accept all of the above";
         return Err(ui::hint("the project is not trusted for this, and there is no terminal to ask in", fix));
     }
-    if !ui::confirm("  Trust this project?") {
+    if !ui::confirm("  Grant them?") {
         return Err(ui::hint(
             "the project is not trusted, so nothing was started",
             "take those settings out, or answer yes",

@@ -16,6 +16,9 @@ pub mod variable {
     pub const HOLE_RUNTIME: &str = "HOLE_RUNTIME";
 }
 
+/// As many as Linux follows.
+const MOST_LINKS: usize = 40;
+
 pub fn home_folder() -> Result<PathBuf> {
     std::env::home_dir()
         .filter(|home| home.is_absolute())
@@ -33,6 +36,25 @@ pub fn user() -> Result<User> {
 /// A path as the text that a compose file needs.
 pub fn text(path: &Path) -> Result<&str> {
     path.to_str().with_context(|| format!("the path {path:?} is not UTF-8, which engines cannot mount; rename it"))
+}
+
+/// Where the links lie that are followed to reach `path`.
+pub fn links_on_the_way(path: &Path) -> Option<Vec<PathBuf>> {
+    let (mut links, mut pending) = (Vec::new(), vec![path.to_owned()]);
+    while let Some(path) = pending.pop().filter(|_| links.len() < MOST_LINKS) {
+        for link in path.ancestors() {
+            let (Ok(target), Some(folder), Some(name)) = (link.read_link(), link.parent(), link.file_name()) else {
+                continue;
+            };
+            let folder = folder.canonicalize().ok()?;
+            if !links.contains(&folder.join(name)) {
+                links.push(folder.join(name));
+                // Without a closing `/` or `/.`, which would hide that the target is a link too.
+                pending.push(folder.join(target).components().collect());
+            }
+        }
+    }
+    Some(links)
 }
 
 /// Random bytes in hex.

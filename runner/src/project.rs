@@ -1,6 +1,7 @@
 //! A project as the command line selects it: its settings read, the files they name fetched, and all of it compiled.
 
 mod args;
+mod env_file;
 mod fetch;
 pub mod glob;
 mod read;
@@ -20,7 +21,7 @@ use hole_compiler::value::{Expansion, Name};
 use itertools::Itertools;
 
 pub use args::SandboxArgs;
-pub use read::{SETTINGS, Settings, locate, read_file, rewrite};
+pub use read::{SETTINGS, Settings, locate, own_settings_path, read_file, rewrite};
 
 use crate::store::Home;
 use crate::{host, ui};
@@ -79,6 +80,7 @@ impl Project {
     ) -> Result<Self> {
         let (global, own) = Settings::both(home, dir)?;
         let config = settings::resolve(global.as_deref(), own.as_deref(), &selection)?;
+        env_file::keep_out_of_paths(&config, &variables)?;
         let (mut config, materials, reads) = complete(config, home, dir, &variables)?;
         config.warnings.extend(config.unset_variables(&variables));
         let bundle = hole_compiler::compile(config, materials)?;

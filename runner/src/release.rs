@@ -16,7 +16,7 @@ pub use server::Server;
 use crate::store::{Home, Stored};
 use crate::ui;
 
-pub const FROM_SOURCE: &str = "cargo install --locked hole-sandbox";
+pub const FROM_SOURCE: &str = "cargo install --locked --git URL hole-sandbox";
 const NO_CHECK: &str = "HOLE_NO_UPDATE_CHECK";
 const CHECK_INTERVAL: Duration = Duration::from_hours(24);
 

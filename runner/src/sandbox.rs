@@ -21,7 +21,7 @@ pub use attach::{enter, enter_captured};
 pub use instance::{Handle, Instance};
 pub use kept::{move_gateway_to, reopen};
 pub use launch::{build_images, make_host_files};
-pub use registry::{all, find, kept, salvage, sweep, unreadable};
+pub use registry::{all, find, kept, refuse_newer, salvage, sweep, unreadable};
 pub use request::{Request, preview, preview_with, survey};
 pub use start::{Session, create};
 pub use teardown::{halt, remove};

@@ -23,6 +23,8 @@ use super::{Binding, Launch};
 use crate::bundle::sha256;
 use crate::compose::{AGENT, Mount, SIDECAR, VolumeOptions};
 use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::settings::HookKind;
+use crate::trust;
 
 /// The empty file in the sandbox's folder, and how the names of the empty volumes start.
 /// The scripts in the sandbox know a hidden path by this name in the mount table.
@@ -34,6 +36,7 @@ pub const COVER_SCRIPT: &str = "mounts/cover.pl";
 pub(crate) fn bind(binding: &Binding, facts: &Facts, launch: &mut Launch) -> Result<(), Diagnostics> {
     let request = Request::new(binding);
     let layout = Layout::choose(&request, &facts.places)?;
+    keep_hidden_from_hooks(binding, &facts.findings)?;
     let covers = covers(&request, &layout, &facts.findings);
     launch.warnings.extend(layout.diagnostics.iter().cloned());
     remarks::add(binding.project(), &layout, &facts.findings, &covers, launch);
@@ -76,6 +79,22 @@ pub(crate) fn bind(binding: &Binding, facts: &Facts, launch: &mut Launch) -> Res
     launch.deliver_to_agent("mounts/trees", path_list(layout.trees().map(|tree| &tree.target)));
     launch.deliver_to_agent("mounts/witnesses", path_list(&facts.findings.witnesses));
     git::bind(&layout, facts, hides, launch);
+    Ok(())
+}
+
+/// A `prestart` script is copied into the sandbox. Trust asks about one that the project's patterns hide, but cannot
+/// know what a link, a library or a worktree hides.
+fn keep_hidden_from_hooks(binding: &Binding, findings: &Findings) -> Result<(), Diagnostic> {
+    let (sandbox, expansion) = (binding.sandbox(), binding.expansion());
+    let asked_about = trust::Hidden::new(sandbox, &expansion);
+    for script in sandbox.materials.hooks.get(&HookKind::Prestart).into_iter().flatten() {
+        let path = script.name.expand(&expansion);
+        let is_hidden = path.ancestors().any(|it| findings.hidden.contains_key(it));
+        if is_hidden && !script.outside_project && !asked_about.has(&path) {
+            let error = Diagnostic::error(format!("the prestart script `{}` is hidden from the agent", script.name));
+            return Err(error.at(&script.origin).hint("name a script that the agent may read"));
+        }
+    }
     Ok(())
 }
 

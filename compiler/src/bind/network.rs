@@ -21,7 +21,7 @@ pub const RECORD_PREFIX: &str = "verdicts-";
 pub struct Facts {
     /// Of all of this machine's interfaces.
     pub host_addresses: BTreeSet<Ipv4Addr>,
-    /// The proxy that the engine's client sets in every container.
+    /// The proxy that Docker's client sets in every container.
     pub engine_proxy: Option<String>,
     /// The secrets that the running gateway has, by `Injection::id`.
     pub held: BTreeSet<String>,
@@ -64,7 +64,8 @@ pub(crate) fn bind(binding: &Binding, facts: &Facts, launch: &mut Launch) -> Res
         gateway.extra_hosts.push("host-gateway.hole:host-gateway".into());
     }
 
-    launch.warnings.extend(proxy::warning(binding.sandbox(), &launch.user_environment, facts));
+    let engine_proxy = facts.engine_proxy.as_ref().filter(|_| binding.engine == EngineKind::Docker);
+    launch.warnings.extend(proxy::warning(binding.sandbox(), &launch.user_environment, engine_proxy));
     launch.warnings.extend(offline_warning(binding));
     Ok(())
 }

@@ -56,11 +56,12 @@ impl Config {
 }
 
 impl Need {
-    /// Who answers for the file. The agent can write whatever lies in the project, even if the user's settings name it.
+    /// Who answers for the file. The agent can write whatever lies in the project, even if the user names it.
     pub fn origin_of(&self, file: &Fetched) -> Origin {
         let origin = self.path.origin.clone();
         let writable = file.named_in_project || file.really_in_project;
-        if writable && origin.scope == Scope::Global { Origin { scope: Scope::Project, ..origin } } else { origin }
+        let is_the_users = matches!(origin.scope, Scope::Global | Scope::Flag);
+        if writable && is_the_users { Origin { scope: Scope::Project, ..origin } } else { origin }
     }
 }
 

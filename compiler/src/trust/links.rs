@@ -41,9 +41,8 @@ pub(super) fn grants(sandbox: &Sandbox, paths: &Paths) -> Vec<Clause> {
     let project = paths.expansion.project;
     let hidden = Hidden::new(sandbox, &paths.expansion);
     let in_project = |path: &&Located| path.named.starts_with(project);
-    let reads =
-        paths.reads.iter().filter(in_project).filter(|it| !it.real.starts_with(project) || hidden.has(&it.real));
-    // Even a link that stays in the project counts: a second mount of a folder would show its hidden files.
+    // Even a link that stays in the project counts: more is hidden there than the project's own patterns say.
+    let reads = paths.reads.iter().filter(in_project).filter(|it| it.real != it.named || hidden.has(&it.real));
     let mounts = paths.mounts.iter().filter(in_project).filter(|it| it.real != it.named);
     let grant = |path: &Located| Clause::new(Kind::Link, describe(path, &hidden), Terms::None).at(&path.origin);
     reads.chain(mounts).map(grant).collect()
@@ -71,14 +70,15 @@ fn describe(path: &Located, hidden: &Hidden) -> String {
     if hidden.has(&path.real) { format!("{link}, which is hidden from the agent") } else { link }
 }
 
-struct Hidden<'a> {
+/// What the project's own `files.exclude` matches.
+pub(crate) struct Hidden<'a> {
     project: &'a Path,
     /// `None` if the patterns cannot be matched; then everything counts as hidden.
     patterns: Option<GlobSet>,
 }
 
 impl<'a> Hidden<'a> {
-    fn new(sandbox: &Sandbox, expansion: &Expansion<'a>) -> Self {
+    pub fn new(sandbox: &Sandbox, expansion: &Expansion<'a>) -> Self {
         let mut patterns = GlobSetBuilder::new();
         for glob in sandbox.config.files.exclude.iter().flat_map(|pattern| pattern.globs(expansion)) {
             patterns.add(glob);
@@ -86,7 +86,7 @@ impl<'a> Hidden<'a> {
         Hidden { project: expansion.project, patterns: patterns.build().ok() }
     }
 
-    fn has(&self, path: &Path) -> bool {
+    pub fn has(&self, path: &Path) -> bool {
         let Ok(inside) = path.strip_prefix(self.project) else { return false };
         let mut parts = inside.ancestors().filter(|part| !part.as_os_str().is_empty());
         parts.any(|part| self.patterns.as_ref().is_none_or(|patterns| patterns.is_match(part)))

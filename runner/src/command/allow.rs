@@ -62,11 +62,11 @@ pub fn run(args: Args) -> Result<Exit> {
             Ok(updated) => changed |= updated,
             Err(error) => {
                 ui::error(&error);
-                exit = Exit::NO;
+                exit = Exit::BAD_INPUT;
             }
         }
     }
-    Ok(if args.remove && !changed { Exit::NO } else { exit })
+    Ok(if args.remove && !changed && exit == Exit::FINE { Exit::NO } else { exit })
 }
 
 /// Whether the sandbox runs with that profile, or with one that extends it.
@@ -83,7 +83,10 @@ fn edit_settings(home: &Home, dir: &Path, args: &Args, change: &Change) -> Resul
     let _only_editor = home.lock("settings")?;
     let (path, present) = match args.global {
         true => (Settings::global_path(home), Settings::global(home)?),
-        false => (own_settings_path(dir)?, Settings::of_project(dir)?),
+        false => (
+            project::own_settings_path(dir, "edit that file yourself, or use --global or --once")?,
+            Settings::of_project(dir)?,
+        ),
     };
     let file =
         present.map_or_else(|| SettingsFile::new(Scope::Project, SETTINGS, b""), |settings| Ok(settings.file))?;
@@ -113,18 +116,6 @@ fn edit_settings(home: &Home, dir: &Path, args: &Args, change: &Change) -> Resul
         warn_of_other_entries(home, dir, profile, change);
     }
     Ok(edited.is_some())
-}
-
-/// An agent can put a link there, and so have the user's own settings or another project's changed.
-fn own_settings_path(dir: &Path) -> Result<PathBuf> {
-    let path = dir.join(SETTINGS);
-    match path.ancestors().find_map(|it| it.canonicalize().ok()).filter(|real| !real.starts_with(dir)) {
-        Some(real) => Err(ui::hint(
-            format_args!("{SETTINGS} leads out of the project, to {}", real.display()),
-            "edit that file yourself, or use --global or --once",
-        )),
-        None => Ok(path),
-    }
 }
 
 fn warn_of_other_entries(home: &Home, dir: &Path, profile: Option<&Name>, change: &Change) {

@@ -26,17 +26,24 @@ pub struct Args {
     from: Option<Name>,
 }
 
-pub fn run(args: Args) -> Result<Exit> {
+pub fn run(mut args: Args) -> Result<Exit> {
     let home = Home::locate()?;
     let kept = args.request.name.as_ref().map(|name| sandbox::kept(&home, name.as_str())).transpose()?.flatten();
     let source = args.from.map(|name| sandbox::find(&home, name.as_str())).transpose()?;
     if let (Some(kept), Some(_)) = (&kept, &source) {
         return Err(ui::hint(format_args!("there is already a sandbox {}", kept.id()), "--from needs a new --name"));
     }
-    let sandbox_args = match kept.as_ref().or(source.as_ref()) {
-        Some(earlier) => args.sandbox.over(&earlier.instance.args),
-        None => args.sandbox,
-    };
+    if let Some(kept) = kept.as_ref().filter(|_| args.request.rebuild) {
+        let fix = "leave out --rebuild; `hole build -r` refreshes the images for new sandboxes";
+        return Err(ui::hint(format_args!("the sandbox {} keeps the image that it was made from", kept.id()), fix));
+    }
+    let mut sandbox_args = args.sandbox;
+    if let Some(earlier) = kept.as_ref().or(source.as_ref()) {
+        sandbox_args = sandbox_args.over(&earlier.instance.args);
+        args.gate.pins = args.gate.pins.or(&earlier.instance.pins);
+    }
+    args.request.pins = args.gate.pins.absolute()?;
+    args.request.sets_variables = sandbox_args.sets_variables();
     let project = gate::admit(&home, &sandbox_args, &args.gate)?;
     require_name(&project.bundle.sandbox().config.run.workspace, args.request.name.is_some())?;
     if let Some(kept) = &kept

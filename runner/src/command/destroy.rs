@@ -48,7 +48,11 @@ pub(super) fn destroy(home: &Home, engine: &Engine, project: Option<&str>, conse
     let filter = project.iter().fold(Filter::home(home), |filter, project| filter.and(label::PROJECT, project));
     let mut handles = sandbox::all(home);
     match project {
-        Some(project) => handles.retain(|handle| handle.instance.identity.project == project),
+        Some(project) => {
+            // Which project it belongs to cannot be told.
+            sandbox::refuse_newer(home)?;
+            handles.retain(|handle| handle.instance.identity.project == project);
+        }
         None => {
             for id in sandbox::unreadable(home) {
                 handles.push(sandbox::salvage(home, &id)?);

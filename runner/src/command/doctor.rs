@@ -3,7 +3,7 @@
 mod sharing;
 
 use anyhow::Result;
-use hole_compiler::bind::{EngineKind, Subnets};
+use hole_compiler::bind::Subnets;
 use hole_compiler::value::SubnetPool;
 use itertools::Itertools;
 
@@ -14,8 +14,6 @@ use crate::store::Home;
 use crate::{host, sandbox, ui};
 
 /// The oldest releases that hole is tested on. An older Docker also leaks look-ups past a network's resolver.
-const OLDEST_DOCKER: (u32, u32) = (26, 0);
-const OLDEST_PODMAN: (u32, u32) = (5, 0);
 const OLDEST_COMPOSE: (u32, u32) = (2, 26);
 
 #[derive(clap::Args)]
@@ -90,8 +88,7 @@ fn writable(home: &Home) -> Result<((), String)> {
 
 fn engine() -> Result<(Engine, String)> {
     let engine = Engine::detect()?;
-    let oldest = if engine.kind == EngineKind::Podman { OLDEST_PODMAN } else { OLDEST_DOCKER };
-    let ((), found) = recent(engine.name(), &engine.version()?, oldest)?;
+    let ((), found) = recent(engine.name(), &engine.version()?, engine.oldest_version())?;
     Ok((engine, found))
 }
 

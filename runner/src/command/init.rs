@@ -35,6 +35,7 @@ pub fn run(args: Args) -> Result<Exit> {
     if args.print {
         ui::data(text);
     } else {
+        let path = project::own_settings_path(&dir, "delete the link, or use `hole init --print`")?;
         project::rewrite(&path, text.as_bytes())?;
         ui::say(format_args!("Wrote {}", ui::printable(path.display())));
         ui::say("Read it, then see what it permits with `hole plan` and start an agent with `hole apply`.");

@@ -17,10 +17,11 @@ pub struct ComposeProject<'a> {
 }
 
 impl Engine {
-    /// Creates the containers that are missing or have changed, and starts `services`, or all of them.
+    /// Creates the containers that are missing, and starts `services`, or all of them. Left to itself, Compose would
+    /// replace a container whose image was built again, and with it a kept sandbox's files.
     /// Compose holds `lock` until it is done, so a teardown cannot overtake it.
     pub fn up(&self, project: &ComposeProject, services: &[&str], lock: &Lock) -> Result<()> {
-        let call = self.compose_on(project).args(["up", "--detach", "--no-build", "--remove-orphans"]);
+        let call = self.compose_on(project).args(["up", "--detach", "--no-build", "--no-recreate", "--remove-orphans"]);
         call.args(services).stdin(lock.share()?).run().map(drop)
     }
 

@@ -1,6 +1,7 @@
 //! Turns an engine's complaint into advice. `apply` and `doctor` both get theirs here.
 
 use anyhow::{Result, anyhow};
+use hole_compiler::bind::EngineKind;
 
 use super::Engine;
 use crate::ui;
@@ -41,11 +42,27 @@ impl Engine {
         ["overlap", "is already used on the host"].iter().any(|sign| complaint.contains(sign))
     }
 
+    /// Whether a build failed because a registry did not give it a base image.
+    pub(super) fn is_failed_pull(error: &anyhow::Error) -> bool {
+        let complaint = format!("{error:#}");
+        ["resolve source metadata", "pull access denied", "/v2/\":", "initializing source"]
+            .iter()
+            .any(|sign| complaint.contains(sign))
+    }
+
+    /// The oldest version that hole is known to work with.
+    pub fn oldest_version(&self) -> (u32, u32) {
+        match self.kind {
+            EngineKind::Docker => (26, 0),
+            EngineKind::Podman => (5, 0),
+        }
+    }
+
     /// The version of the engine, which must be running.
     pub fn version(&self) -> Result<String> {
         let side = match self.kind {
-            hole_compiler::bind::EngineKind::Docker => "{{.Server.Version}}",
-            hole_compiler::bind::EngineKind::Podman => "{{.Client.Version}}",
+            EngineKind::Docker => "{{.Server.Version}}",
+            EngineKind::Podman => "{{.Client.Version}}",
         };
         self.command(["version", "--format", side]).run()
     }

@@ -51,6 +51,16 @@ impl Engine {
         until_none(|| self.running(filter), |names| self.command(["kill"]).args(names).run().map(drop))
     }
 
+    /// Keeps those of `names` that run from doing anything more. Pausing is the quicker way, where it works.
+    pub fn freeze(&self, filter: &Filter, names: &[String]) -> Result<()> {
+        let find = || Ok(self.running(filter)?.into_iter().filter(|name| names.contains(name)).collect());
+        let send = |verb: &str, names: &[String]| self.command([verb]).args(names).run().map(drop);
+        until_none(find, |names| match self.kind {
+            EngineKind::Docker => send("pause", names).or_else(|_| send("kill", names)),
+            EngineKind::Podman => send("kill", names),
+        })
+    }
+
     /// Removes the objects. One that another process removed first is no error.
     pub fn remove(&self, object: Object, filter: &Filter) -> Result<()> {
         let remove = |names: &[String]| match (object, self.kind) {

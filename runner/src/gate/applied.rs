@@ -18,7 +18,9 @@ impl Stored for Applied {
 
 pub fn record_apply(home: &Home, project: &Project) -> Result<()> {
     let applied = Applied::of(&project.bundle, project.profile.as_ref().map(ToString::to_string));
-    applied.save(&path(home, project)?)
+    let path = path(home, project)?;
+    Applied::refuse_newer(&path)?;
+    applied.save(&path)
 }
 
 /// The last apply with this profile; if there was none, the project's last with any.

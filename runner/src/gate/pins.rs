@@ -1,15 +1,43 @@
-//! `--expect` and `--locked`: run what was reviewed, or nothing.
+//! `--expect`, `--locked` and `--bundle`: run what was reviewed, or nothing.
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 use hole_compiler::diff::{Diff, Effect};
 use hole_compiler::manifest;
+use serde::{Deserialize, Serialize};
 
 use crate::bundle_folder::own;
 use crate::project::{Own, Project};
 use crate::{bundle_folder, ui};
 
+#[derive(Clone, Default, PartialEq, clap::Args, Serialize, Deserialize)]
+pub struct Pins {
+    /// Refuse unless the bundle has this digest, as `hole plan` prints it
+    #[arg(long, value_name = "DIGEST", value_parser = digest)]
+    pub(super) expect: Option<String>,
+    /// Refuse unless the committed bundle is current and nothing of your own widens it
+    #[arg(long, conflicts_with = "bundle")]
+    pub(super) locked: bool,
+    /// Use this bundle instead of any settings
+    #[arg(long, value_name = "DIR")]
+    pub(super) bundle: Option<PathBuf>,
+}
+
+impl Pins {
+    /// A kept sandbox stays pinned as it was, until it is pinned anew.
+    pub fn or(self, earlier: &Self) -> Self {
+        if self == Self::default() { earlier.clone() } else { self }
+    }
+
+    /// The same from any folder.
+    pub fn absolute(&self) -> Result<Self> {
+        Ok(Self { bundle: self.bundle.as_ref().map(std::path::absolute).transpose()?, ..self.clone() })
+    }
+}
+
 /// A whole digest. A short one could be matched by an agent that tries settings until one fits.
-pub fn digest(text: &str) -> Result<String, &'static str> {
+fn digest(text: &str) -> Result<String, &'static str> {
     let digest = text.strip_prefix("sha256:").unwrap_or(text).to_ascii_lowercase();
     let is_whole = digest.len() == 64 && digest.bytes().all(|byte| byte.is_ascii_hexdigit());
     is_whole.then_some(digest).ok_or("a digest is 64 hexadecimal digits, as `hole plan` prints it")

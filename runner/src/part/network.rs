@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hole_compiler::bind::network::{Authority, live_secrets};
-use hole_compiler::bind::{Binding, EngineKind, HostFacts};
+use hole_compiler::bind::{Binding, HostFacts};
 use serde::{Deserialize, Serialize};
 
 use super::{Part, Started};
@@ -43,7 +43,7 @@ impl Part for Network {
     fn survey(&self, _home: &Home, binding: &Binding, facts: &mut HostFacts) -> Result<()> {
         let facts = &mut facts.network;
         facts.host_addresses = host_addresses()?;
-        facts.engine_proxy = docker_proxy().filter(|_| binding.engine == EngineKind::Docker);
+        facts.engine_proxy = docker_proxy();
         if let Some(held) = Held::load(&held_path(Path::new(binding.folder)))? {
             facts.held = held.secrets;
             facts.authority = Some(Authority { certificate: held.certificate, keys: None });

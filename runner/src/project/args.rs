@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use hole_compiler::diagnostic::Scope;
 use hole_compiler::recipe::{self, Kind};
-use hole_compiler::settings::{self, Library, Overrides, Run, Selection, SettingsFile, Ssh, Workspace};
+use hole_compiler::settings::{Library, Overrides, Run, Selection, Ssh, Workspace};
 use hole_compiler::value::{
     Branch, CpuLimit, Expansion, ImageRef, MemorySize, Name, PathSpec, PortMapping, VariableName,
 };
@@ -14,7 +13,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::remembered::Remembered;
-use super::{host_variables, locate, read_file, recipes};
+use super::{env_file, host_variables, locate, recipes};
 use crate::store::Home;
 use crate::{host, ui};
 
@@ -125,7 +124,7 @@ impl SandboxArgs {
             return Err(ui::hint(format_args!("two profiles are selected, `{named}` and `{flagged}`"), fix));
         }
         let mut variables = host_variables();
-        let environment = self.environment(&mut variables)?;
+        let environment = self.environment(&dir, &mut variables)?;
         let expansion = Expansion { home: &host::home_folder()?, project: &dir, variables: &variables };
         let overrides = Overrides { environment, ..self.overrides(target.url, &expansion)? };
         let selection = Selection { profile: profile.or(self.profile.clone()), agent, overrides };
@@ -188,11 +187,10 @@ impl SandboxArgs {
     }
 
     /// The names that the flags set. Their values go into `variables`, where `--env` wins over a file.
-    fn environment(&self, variables: &mut BTreeMap<String, String>) -> Result<Vec<VariableName>> {
+    fn environment(&self, dir: &Path, variables: &mut BTreeMap<String, String>) -> Result<Vec<VariableName>> {
         let mut given = Vec::new();
         for path in &self.env_files() {
-            let bytes = read_file(path).with_context(|| format!("cannot read --env-file {}", path.display()))?;
-            given.extend(settings::parse_env_file(&SettingsFile::new(Scope::Flag, &path.to_string_lossy(), &bytes)?)?);
+            given.extend(env_file::read(path, dir)?);
         }
         given.extend(self.forgotten().into_iter().map(|name| (name, Some(String::new()))));
         for text in &self.env {

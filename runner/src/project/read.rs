@@ -114,6 +114,16 @@ impl Settings {
     }
 }
 
+/// The project's settings file, for writing. An agent can put a link there, and so have the user's own
+/// settings or another project's changed.
+pub fn own_settings_path(dir: &Path, fix: &str) -> Result<PathBuf> {
+    let path = dir.join(SETTINGS);
+    match path.ancestors().find_map(|it| it.canonicalize().ok()).filter(|real| !real.starts_with(dir)) {
+        Some(real) => Err(ui::hint(format_args!("{SETTINGS} leads out of the project, to {}", real.display()), fix)),
+        None => Ok(path),
+    }
+}
+
 /// Replaces or creates one of the user's own files, whole or not at all. A link stays a link, and the mode is kept.
 pub fn rewrite(path: &Path, bytes: &[u8]) -> Result<()> {
     let real = path.canonicalize().unwrap_or(path.to_owned());

@@ -41,6 +41,10 @@ impl SandboxArgs {
         Self { earlier: earlier.earlier.clone(), ..self }
     }
 
+    pub fn sets_variables(&self) -> bool {
+        !self.env.is_empty() || !self.env_file.is_empty()
+    }
+
     pub(super) fn env_files(&self) -> Vec<PathBuf> {
         let given: Vec<_> =
             self.env_file.iter().map(|path| std::path::absolute(path).unwrap_or(path.clone())).collect();

@@ -8,7 +8,6 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use hole_compiler::bind::EngineKind;
 use hole_compiler::compose::AGENT;
 
 use super::{Handle, notices, teardown};
@@ -69,12 +68,7 @@ fn exec(handle: &Handle, options: &[&str], command: &[String]) -> Result<Call> {
 }
 
 fn in_terminal(handle: &Handle, command: &[String]) -> Result<ExitStatus> {
-    // Engines hold back Ctrl-P to see whether Ctrl-Q follows. Docker cannot do without such keys.
-    let detach_keys = match handle.engine.kind {
-        EngineKind::Docker => "--detach-keys=ctrl-^,ctrl-^,ctrl-^",
-        EngineKind::Podman => "--detach-keys=",
-    };
-    let mut options = vec!["--interactive", "--tty", detach_keys];
+    let mut options = vec!["--interactive", "--tty", handle.engine.detach_keys()];
     let described = [("TERM", "--env=TERM"), ("COLORTERM", "--env=COLORTERM")];
     options.extend(described.iter().filter(|(name, _)| std::env::var_os(name).is_some()).map(|(_, option)| option));
     let before = nix::sys::termios::tcgetattr(io::stdin())?;

@@ -10,6 +10,7 @@ use hole_compiler::value::Name;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{Engine, Filter};
+use crate::gate::Pins;
 use crate::project::SandboxArgs;
 use crate::store::{Home, Lock, Stored};
 
@@ -30,6 +31,7 @@ pub struct Instance {
     pub settings_files: Vec<PathBuf>,
     /// The flags that it was made with, which hold for each later start of a kept sandbox.
     pub args: SandboxArgs,
+    pub pins: Pins,
     pub allow_broad_mount: bool,
     pub dump_network: bool,
     /// When it was last started.

@@ -32,7 +32,8 @@ pub fn reopen(handle: &Handle, project: &Project, args: SandboxArgs, request: &R
         return Err(restart("this change"));
     }
 
-    let moved = changed || handle.instance.agent != project.agent;
+    let moved = changed || request.sets_variables || handle.instance.agent != project.agent;
+    let is_repinned = std::mem::replace(&mut handle.instance.pins, request.pins.clone()) != request.pins;
     handle.instance.agent = project.agent.clone();
     handle.instance.profile = project.profile.clone();
     handle.instance.digest = project.bundle.digest().to_owned();
@@ -49,7 +50,7 @@ pub fn reopen(handle: &Handle, project: &Project, args: SandboxArgs, request: &R
 
     let inputs = Inputs::new(&handle.home, &handle.instance, &project.bundle, &project.variables, request);
     let binding = inputs.binding();
-    if !moved {
+    if !moved && !is_repinned {
         return Ok(Session { command: bind::command(&binding)?, handle: handle.clone(), ownership: None });
     }
     let facts = gather(&handle, &binding)?;

@@ -29,6 +29,11 @@ pub fn unreadable(home: &Home) -> Vec<String> {
     ids.unique().filter(|id| !matches!(Instance::load(&record_path(home, id)), Ok(Some(_)))).collect()
 }
 
+/// Fails if a later hole made one of the sandboxes.
+pub fn refuse_newer(home: &Home) -> Result<()> {
+    recorded_ids(home).try_for_each(|id| Instance::refuse_newer(&record_path(home, &id)))
+}
+
 fn recorded_ids(home: &Home) -> impl Iterator<Item = String> + use<> {
     names_in(&home.join("instances")).into_iter().filter_map(|file| Some(file.strip_suffix(".json")?.to_owned()))
 }
@@ -55,6 +60,7 @@ fn load(home: &Home, id: &str) -> Result<Option<Handle>> {
 /// Stands in for a sandbox whose record is damaged or lost. It serves only to halt or remove it by its labels.
 pub fn salvage(home: &Home, id: &str) -> Result<Handle> {
     let name: hole_compiler::value::Name = id.parse()?;
+    Instance::refuse_newer(&record_path(home, id))?;
     let engine = Engine::detect()?;
     let instance = Instance {
         identity: Identity::new(id, "/", home.as_str()),
@@ -67,6 +73,7 @@ pub fn salvage(home: &Home, id: &str) -> Result<Handle> {
         digest: String::new(),
         settings_files: Vec::new(),
         args: Default::default(),
+        pins: Default::default(),
         allow_broad_mount: false,
         dump_network: false,
         started: jiff::Timestamp::now(),
@@ -117,7 +124,6 @@ fn sweep_one(home: &Home, id: &str, folder: &Path, kept: bool) -> Result<()> {
     drop(registry);
     let handle = match load(home, id) {
         Ok(Some(handle)) => handle,
-        Err(error) if Instance::is_newer(&record_path(home, id)) => return Err(error),
         _ => salvage(home, id)?,
     };
     ui::say(format_args!("hole: cleaning up after the sandbox {id}, which was left behind"));

@@ -9,6 +9,7 @@ use hole_compiler::value::Name;
 use super::instance::folders;
 use super::{Handle, Instance};
 use crate::engine::Engine;
+use crate::gate::Pins;
 use crate::host;
 use crate::part::PARTS;
 use crate::project::{Project, SandboxArgs};
@@ -35,6 +36,11 @@ pub struct Request {
     /// Arguments for the agent, passed as they are
     #[arg(last = true, value_name = "ARGS")]
     pub arguments: Vec<String>,
+    #[arg(skip)]
+    pub pins: Pins,
+    /// Whether flags give values of variables, which no digest shows.
+    #[arg(skip)]
+    pub sets_variables: bool,
 }
 
 impl Instance {
@@ -50,6 +56,7 @@ impl Instance {
             digest: project.bundle.digest().to_owned(),
             settings_files: project.settings_files.clone(),
             args: SandboxArgs::default(),
+            pins: request.pins.clone(),
             allow_broad_mount: request.allow_broad_mount,
             dump_network: request.dump_network_access,
             started: jiff::Timestamp::now(),

@@ -2,17 +2,18 @@
 
 use anyhow::Result;
 use hole_compiler::bind::{self, Binding, HostFacts, Launch, Stage, Subnets};
-use hole_compiler::compose::AGENT;
+use hole_compiler::compose::{AGENT, SIDECAR};
 
 use super::request::{Inputs, survey};
 use super::supervisor::Supervisor;
 use super::{Handle, Instance, Request, attach, hooks, kept, launch, notices, registry, teardown};
 use crate::command::Exit;
 use crate::engine::{Engine, Object};
+use crate::host;
 use crate::part::{self, PARTS, Started};
 use crate::project::{Project, SandboxArgs};
 use crate::store::{self, Home, Lock};
-use crate::{host, ui};
+use crate::ui::{self, log};
 
 /// Another hole home, or another program, may take a subnet between the look and the grab.
 const SUBNET_TRIES: usize = 8;
@@ -38,6 +39,11 @@ impl Session {
     /// Runs the agent to its end, and ends a sandbox that is not kept.
     pub fn run(self) -> Result<Exit> {
         let outcome = attach::enter(&self.handle, &self.command);
+        if self.ownership.is_some() {
+            // What the agent left running must not change files after they were listed.
+            let writers = [AGENT, SIDECAR].map(|service| self.handle.container(service));
+            self.handle.engine.freeze(&self.handle.filter(), &writers).unwrap_or_else(log::debug);
+        }
         for part in PARTS {
             part.finished(&self.handle).unwrap_or_else(|error| ui::warn_of(&error));
         }

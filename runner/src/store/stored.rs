@@ -53,6 +53,10 @@ pub trait Stored: Serialize + DeserializeOwned {
         number.is_some_and(|number| number.format > Self::FORMAT)
     }
 
+    fn refuse_newer(path: &Path) -> Result<()> {
+        if Self::is_newer(path) { Self::load(path).map(drop) } else { Ok(()) }
+    }
+
     fn save(&self, path: &Path) -> Result<()> {
         super::write(path, serde_json::to_string_pretty(&Numbered { format: Self::FORMAT, content: self })? + "\n")
     }

@@ -118,7 +118,15 @@ fn a_folder_that_cannot_be_searched_is_hidden_whole() {
     let shown = plan(&user, "").success();
     user.sh("chmod 755 closed").success();
     // Root can search any folder.
-    shown.stderr_has(if user.uid == 0 { "hidden: closed/tls.pem" } else { "hidden whole: closed" });
+    shown.stderr_has(if user.uid == 0 { "hidden: closed/tls.pem" } else { "as a whole: closed" });
+
+    // With nothing to hide, what is protected or run by the host could still lie in there.
+    user.settings("{}");
+    plan(&user, "").success().lacks("read-only: closed");
+    user.sh("chmod 311 closed").success();
+    let shown = plan(&user, "").success();
+    user.sh("chmod 755 closed").success();
+    assert_eq!(shown.stderr.contains("read-only: closed"), user.uid != 0, "{}", shown.stderr);
 }
 
 #[test]
@@ -136,4 +144,20 @@ fn the_host_runs_nothing_from_the_repository() {
     user.set_env("PATH", format!("{}:tools:/usr/bin:/bin", user.path("tools").display()));
     plan(&user, "").success().stderr_has("history still holds");
     assert!(!user.dir.join("ran").exists());
+}
+
+#[test]
+fn a_prestart_script_carries_in_nothing_that_the_sandbox_would_not_see() {
+    let user = User::without_engine();
+    user.settings(json!({"files": {"exclude": [".env"]}}));
+    user.git_init();
+    user.sh("git worktree add -q inner; echo canary >inner/.env; echo true >untracked").success();
+    let with_script = |script: &str, flags: &str| {
+        user.settings(json!({"hooks": {"prestart": [{"script": script}]}}));
+        plan(&user, flags)
+    };
+
+    with_script("untracked", "").success().stderr_has("hidden: inner/.env").lacks("will ask");
+    with_script("untracked", "--clone").success().stderr_has("will ask about hooks.prestart");
+    with_script("inner/.env", "").code(2).stderr_has("`inner/.env` is hidden from the agent");
 }

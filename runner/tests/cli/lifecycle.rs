@@ -37,7 +37,9 @@ fn a_sandbox_of_a_newer_format_is_refused_by_name_and_left_alone() {
 
     let refusal = "box.json has format 2, and this hole reads up to format 1";
     user.hole("apply --name box").code(125).stderr_has(refusal);
-    user.hole("stop box --rm").code(2).stderr_has(refusal);
+    for removal in ["stop box --rm", "stop box --rm --force", "destroy", "destroy . --force"] {
+        user.hole(removal).code(2).stderr_has(refusal);
+    }
     user.hole("list").stderr_has(refusal);
     assert_eq!(user.read(RECORD), newer);
     assert!(user.path("../.hole/kept/box/bundle").exists() && !user.path("cleaned").exists());

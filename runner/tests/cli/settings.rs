@@ -182,3 +182,33 @@ fn doctor_reports_every_finding_with_its_fix() {
     user.write_script("../bin/docker", "#!/bin/sh\necho 24.0.9\n");
     user.hole("doctor").code(1).stdout_has("ok      settings").stderr_has("upgrade Docker to 26.0");
 }
+
+#[test]
+fn init_writes_through_no_link() {
+    let user = User::without_engine();
+    user.mkdir(&user.hole_home);
+    user.sh("ln -s ../.hole .hole").success();
+    user.hole("init").code(2).stderr_has("leads out of the project");
+    assert!(!user.hole_home.join("settings.json").exists());
+}
+
+#[test]
+fn files_of_flags_that_the_agent_can_write_give_it_nothing_unasked() {
+    let mut user = User::without_engine();
+    user.set_env("TOKEN", "canary");
+    for folder in [".", ".."] {
+        user.write(format!("{folder}/bare.env"), "TOKEN\n");
+        user.write(format!("{folder}/hosts.txt"), "added.example\n");
+    }
+    let asks = |flags: &str| user.hole(&format!("plan --json {flags}")).success().json()["trust"]["asks"].to_string();
+    assert_eq!(asks("--env-file ../bare.env --domains-file ../hosts.txt"), "[]");
+    assert!(asks("--domains-file hosts.txt").contains("added.example"));
+    user.hole("plan --env-file bare.env").code(2).stderr_has("--env TOKEN");
+
+    user.write("../paths.env", "SHARED=/etc\n");
+    user.sh("ln -s ../paths.env linked.env").success();
+    user.hole("plan --env-file ../paths.env").success();
+    user.hole("plan --env-file linked.env").code(2).stderr_has("a link that an agent can set");
+    user.global_settings(json!({"libraries": {"$SHARED": "/libs/shared"}}));
+    user.hole("plan --env-file ../paths.env").code(2).stderr_has("sets SHARED, which the settings use in a path");
+}

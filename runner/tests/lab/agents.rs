@@ -21,7 +21,10 @@ const KEY: &str = "real-key-0123456789abcdefghij";
 const PROVIDERS: [&str; 3] = ["api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com"];
 
 fn user_with_agents() -> User {
-    let user = User::new();
+    with_agents(User::new())
+}
+
+fn with_agents(user: User) -> User {
     let pinned = AGENTS.iter().map(|(name, version)| (name.to_string(), json!({ "version": version })));
     let enabled = AGENTS.map(|(name, _)| name);
     user.global_settings(json!({"container": {"enabledAgents": enabled}, "agents": Map::from_iter(pinned)}));
@@ -130,6 +133,16 @@ fn claude_reaches_its_input_box_follows_a_resize_and_restores_the_terminal() {
     terminal.send("\r");
     terminal.wait().success();
     terminal.assert_restored();
+}
+
+#[test]
+fn claude_works_for_root_and_keeps_all_its_state_in_an_included_folder() {
+    let (user, model) = (with_agents(User::new().with_ids(0, 0)), Model::start());
+    user.settings(json!({"files": {"include": {user.mkdir("../claude").to_str().unwrap(): "~/.claude"}}}));
+    with_key(&user, "ANTHROPIC_API_KEY", "claude --trust-project -- -p 'write marker-1'").run().success();
+    assert_eq!(user.read("result.txt"), "marker-1\n");
+    model.assert_got_key("api.anthropic.com/v1/messages");
+    assert!(user.read("../claude/.claude.json").contains("hasCompletedOnboarding"));
 }
 
 #[test]

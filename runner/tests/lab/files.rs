@@ -74,7 +74,7 @@ fn includes_and_libraries_are_mounted_as_asked() {
             "exclude": [".env"],
             "include": {"../repository": "~/.m2/repository", "../sandbox.env": ".env", "../missing": "/missing"},
         },
-        "libraries": {"../read": "/libs/read", "../write": {"path": "/libs/write", "readwrite": true}},
+        "libraries": {"../read": "/libs/read", "../write": {"path": "/libs/write", "readwrite": true}, "../absent": "/libs/absent"},
     }));
 
     let sandbox = user.sandbox("--library ../flag");
@@ -88,7 +88,7 @@ fn includes_and_libraries_are_mounted_as_asked() {
         sandbox.sudo(&format!("echo new >{path}")).failure().stderr_has("Read-only");
     }
     sandbox.sh("test -e /missing").failure();
-    sandbox.finish().success().stderr_has("missing does not exist");
+    sandbox.finish().success().stderr_has("missing does not exist").stderr_has("absent does not exist");
     user.sh("cat ../repository/new ../write/new").success().stdout_is("new\nnew");
 }
 

@@ -131,7 +131,7 @@ fn the_hosts_ipv4_address_is_used_and_a_change_that_fails_halts_the_sandbox() {
     sandbox.sh(&ask_for_ipv6("host.internal")).stdout_has("No address associated");
 
     list_for_host("true");
-    user.hole(&format!("allow --once {}", world.name("two"))).code(1).stderr_has("no IPv4 address for this machine");
+    user.hole(&format!("allow --once {}", world.name("two"))).code(2).stderr_has("no IPv4 address for this machine");
     sandbox.finish().failure().stderr_has("could not be applied");
     user.engine().assert_nothing_left();
 }

@@ -85,7 +85,7 @@ fn hooks_and_config_cannot_be_changed_or_swapped() {
         sandbox.sudo(&format!("mv {folder} {folder}.old")).failure().stderr_has("busy");
     }
     let work = "set -e; echo new >tools/new; git add -A; git commit -qm work; git push -q origin HEAD
-        sudo git status --short; git log -1 --format='%an <%ae>'";
+        sudo env -u SUDO_UID git status --short; git log -1 --format='%an <%ae>'";
     sandbox.sh(work).success().stdout_is("Ada \"A\" L <ada@example.com>");
     sandbox.finish().success().lacks("your host may run");
     assert_eq!((user.read(".git/config"), user.read("../gitconfig")), config_before);
@@ -106,9 +106,11 @@ fn files_that_the_host_runs_are_listed_at_exit() {
     let work = "set -e; echo second >.envrc; touch .mcp.json; mv tasks .vscode; echo plain >code
         mkdir -p .hole sub/.claude; touch .hole/setup.sh sub/.claude/settings.local.json $'.hole/\\e[2J'
         git init -q fresh; git init -q target/deep; git -C target/deep commit -q --allow-empty -m first
-        git add -f target/deep 2>/dev/null; echo . >.git/commondir";
+        git add -f target/deep 2>/dev/null; echo . >.git/commondir
+        mkdir .devcontainer; touch .devcontainer/devcontainer.json; chmod 311 .devcontainer";
     let said = user.apply("", work).success().stderr_has("changed  .envrc");
     let new = [
+        ".devcontainer",
         ".git/commondir",
         ".hole/setup.sh",
         ".vscode/tasks.json",
@@ -118,6 +120,18 @@ fn files_that_the_host_runs_are_listed_at_exit() {
     ];
     let said = new.iter().fold(said, |said, path| said.stderr_has(&format!("new      {path}")));
     said.lacks(".mcp.json").lacks("  code").lacks(".sample").lacks("\x1b[2J");
+}
+
+#[test]
+fn nothing_that_the_agent_left_running_writes_after_the_list() {
+    let user = User::new();
+    let work = "touch .envrc; (while :; do date +%N >>ticks; sleep 0.005; done) &>/dev/null </dev/null &
+        until [ -s ticks ]; do sleep 0.01; done";
+    let mut hole = user.hole_command("apply shell -- bash -c").arg(work).spawn();
+    eventually("the list is shown", || hole.output().stderr, |said| said.contains("new      .envrc"));
+    let at_the_list = user.read("ticks");
+    hole.wait().success();
+    assert_eq!(user.read("ticks"), at_the_list);
 }
 
 #[test]

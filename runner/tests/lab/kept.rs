@@ -70,3 +70,38 @@ fn a_failed_first_start_keeps_nothing_and_a_failed_later_one_keeps_all() {
     user.mkdir("../other");
     user.hole("apply shell ../other --name box -- true").code(125).stderr_has("belongs to the project");
 }
+
+#[test]
+fn a_rebuild_gives_new_sandboxes_a_new_image_and_leaves_a_kept_one_its_files() {
+    let user = User::new();
+    user.write("setup.sh", format!("date +%N >~/built # {}", user.dir.display()));
+    user.settings(json!({"hooks": {"setup": [{"script": "setup.sh"}]}}));
+    let first = user.apply("--name box", "echo mine >~/note; cat ~/built").success().stdout;
+    let image = user.engine().inspect(&user.engine().container("agent"))["Config"]["Image"].take();
+    user.hole("stop box").success();
+
+    // Other tests use the gateway's image meanwhile, so it is not built again.
+    let real = user.sh("command -v docker").success().stdout;
+    let spare_the_gateway = r#"case "$1 $3" in 'build '*hole-gateway*) exit ;; esac"#;
+    user.write_script("../bin/docker", &format!("#!/bin/sh\n{spare_the_gateway}\nexec {} \"$@\"\n", real.trim()));
+    let rebuilt = user.apply("-r", "cat ~/built").success().stderr_has("could not be pulled");
+    assert_ne!(rebuilt.stdout, first);
+
+    user.apply("--name box -r", "true").code(125).stderr_has("keeps the image");
+    user.apply("--name box", "cat ~/note ~/built").success().stdout_is(&format!("mine\n{first}"));
+    user.hole("stop box --rm").success();
+    user.engine().run(&["rmi", image.as_str().unwrap()]).success();
+}
+
+#[test]
+fn a_kept_sandbox_stays_pinned_and_takes_new_values() {
+    let user = User::new();
+    user.settings(json!({"container": {"enabledAgents": []}, "environment": {"FROM": "the bundle"}}));
+    user.hole("compile --out ../bundle").success();
+    user.settings(json!({"environment": {"FROM": "the settings"}}));
+    user.apply("--name pinned --bundle ../bundle", "true").success();
+    user.apply("--name pinned", "echo $FROM").success().stdout_is("the bundle");
+
+    user.apply("--name box --env MODE=old", "echo $FROM $MODE").success().stdout_is("the settings old");
+    user.apply("--name box --env MODE=new", "echo $MODE").success().stdout_is("new");
+}

@@ -50,7 +50,7 @@ fn a_widening_is_seen_from_the_branch_to_the_prompt() {
         .hole_command(&format!("apply shell:research --locked --expect {digest} -- bash -c"))
         .arg(fetch)
         .in_terminal();
-    let prompt = terminal.wait_for("Trust this project?");
+    let prompt = terminal.wait_for("Grant them?");
     assert!(prompt.contains(&format!("+ {}:80,443  {origin}", new.name)) && !prompt.contains(&old.name), "{prompt}");
     assert!(!new.received("/new"));
     terminal.send("y\r");

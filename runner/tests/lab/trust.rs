@@ -6,7 +6,7 @@ use crate::support::{Output, User, World, eventually};
 
 fn answer(user: &User, script: &str, answer: &str) -> Output {
     let mut terminal = user.hole_command("apply shell -- bash -c").arg(script).env("NO_COLOR", "1").in_terminal();
-    terminal.wait_for("Trust this project? [y/N]");
+    terminal.wait_for("Grant them? [y/N]");
     terminal.send(answer);
     terminal.wait()
 }
@@ -38,11 +38,11 @@ fn nothing_runs_without_a_yes_and_a_yes_is_remembered() {
 
     answer(&user, &fetch, "y\r").success().stdout_has("GET /hello");
     user.engine().assert_nothing_left();
-    unattended(&user, &fetch).success().lacks("ask for");
+    unattended(&user, &fetch).success().lacks("project wants");
     eventually("both runs' hooks have run", || user.read("../ran"), |ran| ran.lines().count() == 4);
 
     user.hole("trust revoke").success();
-    unattended(&user, "true").code(125).stderr_has("ask for access beyond the sandbox");
+    unattended(&user, "true").code(125).stderr_has("reach outside the sandbox");
 }
 
 #[test]
@@ -60,11 +60,11 @@ fn an_agent_that_edits_the_settings_and_the_hooks_gains_nothing() {
     unattended(&user, "cat .env").code(125).lacks("the-secret");
     let prompt = answer(&user, "cat .env", "n\r").code(125).lacks("the-secret").stdout.replace('\r', "");
     let (_, prompt) = prompt.split_once("settings.json\n\n").unwrap();
-    let (prompt, _) = prompt.split_once("  Trust them only").unwrap();
+    let (prompt, _) = prompt.split_once("  Anyone who can").unwrap();
     insta::assert_snapshot!(prompt, @"
       environment, agents.*.args — copies variables of your shell into the sandbox
           + $HOLE_HOME  .hole/settings.json:1
-      hooks.cleanupHost — runs a script on your host when the sandbox is removed
+      hooks.cleanupHost — runs a script as you, outside the sandbox, when that stops
           ~ .hole/end.sh  .hole/settings.json:1
             --- a/.hole/end.sh
             +++ b/.hole/end.sh

@@ -61,7 +61,7 @@ pub struct Findings {
     pub unmatched: Vec<(&'static str, Sourced<Pattern>)>,
     /// Links that match an exclusion and lead to something outside their folder.
     pub outward_links: BTreeSet<PathBuf>,
-    /// Folders that are hidden because they cannot be searched.
+    /// Folders that are hidden or locked because they cannot be searched.
     pub unreadable: BTreeSet<PathBuf>,
     pub likely_secrets: BTreeSet<PathBuf>,
     /// What the host may run later. Some do not exist yet.

@@ -194,6 +194,12 @@ impl Chooser<'_> {
 
     fn worktrees(&mut self) {
         let (request, places) = (self.request, self.places);
+        // These come with the project whatever the settings say, so an agent cannot lift their exclusions there.
+        if let Checkout::Main { linked } = &places.checkout {
+            self.layout
+                .inner_checkouts
+                .extend(linked.iter().filter(|it| it.starts_with(request.host.project)).cloned());
+        }
         let git = &request.config.git;
         let pool_origin =
             git.worktree_pool.as_ref().filter(|_| settings::is_on(&git.worktree_pool)).map(|it| &it.origin);
@@ -225,7 +231,8 @@ impl Chooser<'_> {
             }
             homes.push(pool);
         }
-        for checkout in related {
+        let inner = self.layout.inner_checkouts.clone();
+        for checkout in related.iter().filter(|it| !inner.contains(it)) {
             if homes.iter().any(|home| checkout.starts_with(home)) {
                 self.layout.inner_checkouts.push(checkout.clone());
             } else if !self.layout.trees().any(|it| it.host == *checkout || it.target == *checkout) {
@@ -242,7 +249,8 @@ impl Chooser<'_> {
             let target = &shared.target;
             if let Some(other) = by_target.insert(target, shared) {
                 let (a, b, target) = (other.host.display(), shared.host.display(), target.display());
-                let hint = "give each its own path; a mount that differs between profiles belongs in each profile";
+                let hint =
+                    "give each its own path; to vary a source by profile, move all its variants into the profiles";
                 errors.push(
                     shared.say(Diagnostic::error(format!("{a} and {b} are both mounted at {target}")).hint(hint)),
                 );

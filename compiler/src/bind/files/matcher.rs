@@ -5,7 +5,7 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use super::known;
+use super::{Effect, known};
 use crate::diagnostic::Diagnostic;
 
 /// Why a pattern is looked for.
@@ -138,9 +138,16 @@ impl Matcher {
         Step { matched, inside: (!inside.is_empty()).then_some(State(inside)) }
     }
 
-    /// Whether something in a folder could have to be hidden.
-    pub fn may_hide(&self, state: &State) -> bool {
-        state.0.iter().any(|&at| self.segments[at].role == Role::Hide)
+    /// What a folder needs if it cannot be listed. An agent can make one so, to slip a file past the search, and a
+    /// program on the host still opens that file by name if it can enter the folder.
+    pub fn for_unlisted(&self, state: &State, can_enter: bool) -> Option<Effect> {
+        let effect = |&at: &usize| match self.segments[at].role {
+            Role::Hide => Some(Effect::Hide),
+            Role::Protect => Some(Effect::Lock),
+            Role::RunByHost | Role::Repository => can_enter.then_some(Effect::Lock),
+            Role::LikelySecret | Role::Bulk => None,
+        };
+        state.0.iter().filter_map(effect).max()
     }
 }
 

@@ -67,7 +67,7 @@ pub(super) fn add(project: &Path, layout: &Layout, findings: &Findings, covers: 
     );
     warn(
         &findings.unreadable,
-        "folders that hole cannot search for excluded files are hidden whole",
+        "folders that hole cannot search are hidden or read-only as a whole",
         "make them readable to you, or exclude them",
     );
     if covers.len() > MANY_COVERS {

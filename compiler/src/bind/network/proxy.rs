@@ -1,6 +1,5 @@
 //! What happens when a company's proxy is set in the sandbox.
 
-use super::Facts;
 use crate::compose::Strings;
 use crate::diagnostic::Diagnostic;
 use crate::sandbox::Sandbox;
@@ -9,7 +8,7 @@ use crate::value::AllowEntry;
 const VARIABLES: [&str; 3] = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"];
 
 /// The proxy is not named, since its address may come from a host variable and hold a password.
-pub(super) fn warning(sandbox: &Sandbox, environment: &Strings, facts: &Facts) -> Option<Diagnostic> {
+pub(super) fn warning(sandbox: &Sandbox, environment: &Strings, engine_proxy: Option<&String>) -> Option<Diagnostic> {
     let is_proxy = |name: &str| VARIABLES.contains(&name.to_uppercase().as_str());
     let mut asked = sandbox.config.environment.iter().filter(|(name, _)| is_proxy(name.as_str())).peekable();
     let is_overridden = asked.peek().is_some();
@@ -18,7 +17,7 @@ pub(super) fn warning(sandbox: &Sandbox, environment: &Strings, facts: &Facts) -
     let (source, url) = match set {
         Some((name, _, url)) => (format!("{name} is set in the sandbox"), url),
         None if is_overridden => return None,
-        None => ("Docker's client configuration sets a proxy in the sandbox".to_owned(), facts.engine_proxy.as_ref()?),
+        None => ("Docker's client configuration sets a proxy in the sandbox".to_owned(), engine_proxy?),
     };
 
     let egress = &sandbox.egress;

@@ -157,7 +157,7 @@ fn entry() -> impl Strategy<Value = (String, Vec<u16>)> {
     (host, prop::sample::subsequence(PORTS.to_vec(), 1..=3))
 }
 
-/// The specification's meaning of an allow-list, as plainly as it can be written.
+/// The meaning of an allow-list, as plainly as it can be written.
 fn permits(list: &[(String, Vec<u16>)], host: &str, port: u16) -> bool {
     list.iter().filter(|(_, ports)| ports.contains(&port)).any(|(entry, _)| {
         match (entry.parse::<ipnet::Ipv4Net>(), entry.strip_prefix('*')) {

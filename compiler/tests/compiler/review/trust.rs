@@ -239,7 +239,8 @@ fn a_path_of_the_project_that_leads_elsewhere_is_asked() {
     assert_eq!(read("/project/a.sh", "/home/me/.netrc"), "a.sh, a link to /home/me/.netrc");
     assert_eq!(read("/project/a.sh", "/project/keys/id"), "a.sh, a link to keys/id, which is hidden from the agent");
     assert_eq!(read("/project/.env", "/project/.env"), ".env, which is hidden from the agent");
-    assert_eq!(read("/project/a.sh", "/project/scripts/a.sh"), "");
+    assert_eq!(read("/project/a.sh", "/project/scripts/a.sh"), "a.sh, a link to scripts/a.sh");
+    assert_eq!(read("/project/a.sh", "/project/a.sh"), "");
     assert_eq!(read("/home/me/a.sh", "/home/me/dotfiles/a.sh"), "");
 
     let mount = |named, real| Run { mounts: located(named, real), ..project() }.first_asks();

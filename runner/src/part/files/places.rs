@@ -6,6 +6,7 @@ use std::{env, fs};
 use hole_compiler::bind::files::{Checkout, Places, Request, Source};
 
 use super::repository;
+use crate::host;
 
 const SYSTEM_SOCKETS: [&str; 3] =
     ["/var/run/docker.sock", "/run/podman/podman.sock", "/run/containerd/containerd.sock"];
@@ -17,8 +18,6 @@ const HOME_SOCKETS: [&str; 5] = [
     ".orbstack/run/docker.sock",
     ".rd/docker.sock",
 ];
-/// As many as Linux follows.
-const MOST_LINKS: usize = 40;
 
 pub fn find(request: &Request, has_git: bool) -> Places {
     Places {
@@ -30,21 +29,7 @@ pub fn find(request: &Request, has_git: bool) -> Places {
 
 fn source(path: &Path) -> Option<Source> {
     let real = path.canonicalize().ok()?;
-    let (mut links, mut pending) = (Vec::new(), vec![path.to_owned()]);
-    while let Some(path) = pending.pop().filter(|_| links.len() < MOST_LINKS) {
-        for link in path.ancestors() {
-            let (Ok(target), Some(folder), Some(name)) = (link.read_link(), link.parent(), link.file_name()) else {
-                continue;
-            };
-            let folder = folder.canonicalize().ok()?;
-            if !links.contains(&folder.join(name)) {
-                links.push(folder.join(name));
-                // Without a closing `/` or `/.`, which would hide that the target is a link too.
-                pending.push(folder.join(target).components().collect());
-            }
-        }
-    }
-    Some(Source { is_folder: real.is_dir(), real, links })
+    Some(Source { is_folder: real.is_dir(), real, links: host::links_on_the_way(path)? })
 }
 
 /// Where engines are known to listen, and where the user's variables and Docker contexts say that they do.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hole_compiler::bind::files::{
-    Facts, Findings, Hidden, Kind, Layout, Purpose, Request, Role, Root, Search, is_sample,
+    Effect, Facts, Findings, Hidden, Kind, Layout, Purpose, Request, Role, Root, Search, is_sample,
 };
 use hole_compiler::diagnostic::{Diagnostics, Scope, Sourced};
 use hole_compiler::settings::{self, SettingsFile};
@@ -157,12 +157,17 @@ pub fn find(search: &Search, git: Option<&HostGit>, home: &Path) -> Result<Found
                 repositories.add(&path.join(".git"))?;
             }
         }
-        for folder in walk.unreadable {
+        for (folder, effect) in walk.unreadable {
             if folder == root.path {
-                let cause = format!("cannot list {} to find the files to hide", folder.display());
+                let cause = format!("cannot list {} to find the files to hide and to guard", folder.display());
                 return Err(ui::hint(cause, "make it readable to you"));
             }
-            findings.hidden.insert(folder.clone(), Hidden { kind: Kind::Folder, by_name: false });
+            if effect == Effect::Hide {
+                findings.hidden.insert(folder.clone(), Hidden { kind: Kind::Folder, by_name: false });
+            } else {
+                findings.protected.insert(folder.clone(), Kind::Folder);
+            }
+            findings.run_by_host.insert(folder.clone());
             findings.unreadable.insert(folder);
         }
     }

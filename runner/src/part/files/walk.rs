@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use hole_compiler::bind::files::{Kind, Matcher, Rule, State};
+use hole_compiler::bind::files::{Effect, Kind, Matcher, Rule, State};
+use nix::unistd::{AccessFlags, access};
 
 /// Fewer folders than this are read faster than a thread starts.
 const FOLDERS_PER_THREAD: usize = 32;
@@ -24,8 +25,8 @@ pub type Level = Vec<(PathBuf, State)>;
 #[derive(Default)]
 pub struct Walk<'a> {
     pub matches: Vec<Match<'a>>,
-    /// Folders that could not be read, and could hold something to hide.
-    pub unreadable: Vec<PathBuf>,
+    /// Folders that could not be read, and what each needs for that.
+    pub unreadable: Vec<(PathBuf, Effect)>,
     next: Level,
 }
 
@@ -60,8 +61,9 @@ impl<'a> Walk<'a> {
             let mut share = Self::default();
             while let Some((folder, state)) = level.get(taken.fetch_add(1, Ordering::Relaxed)) {
                 let gone = |error: &io::Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory);
-                if share.read(matcher, folder, state).is_err_and(|error| !gone(&error)) && matcher.may_hide(state) {
-                    share.unreadable.push(folder.clone());
+                if share.read(matcher, folder, state).is_err_and(|error| !gone(&error)) {
+                    let effect = matcher.for_unlisted(state, access(folder, AccessFlags::X_OK).is_ok());
+                    share.unreadable.extend(effect.map(|effect| (folder.clone(), effect)));
                 }
             }
             share

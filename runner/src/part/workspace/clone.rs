@@ -50,7 +50,7 @@ pub fn inherit(source: &Handle, new: &Handle) -> Result<()> {
         return Err(ui::hint(cause, "leave out --clone and --scratch"));
     }
     let _progress = Progress::start(&format!("copying the repository of the sandbox {}", source.id()));
-    let mut clone = project(new).at(&new.folder()).git_for_transfer()?;
+    let mut clone = project(new).at(&new.folder()).git_for_clone()?;
     clone.args(["clone", "--quiet", "--mirror", "--template="]);
     clone.args(["--upload-pack", &service::command_line(source, "upload-pack")?, &service::url(source)]);
     output(clone.arg(new.folder().join(INHERITED)))
@@ -69,7 +69,7 @@ pub(super) fn download(handle: &Handle, binding: &Binding, origin: Option<&Remot
         (Some(Ssh::DeployKey), Some(origin)) => origin.over_ssh().to_string(),
         _ => url.to_string(),
     };
-    let mut clone = project(handle).at(&handle.folder()).git_for_transfer()?;
+    let mut clone = project(handle).at(&handle.folder()).git_for_clone()?;
     if let Some(key) = key {
         let ssh = std::env::var("GIT_SSH_COMMAND").unwrap_or_else(|_| "ssh".into());
         let with_key = shell_line(["-o".as_ref(), "IdentitiesOnly=yes".as_ref(), "-i".as_ref(), key.as_os_str()])?;
@@ -130,7 +130,7 @@ fn push(handle: &Handle, source: &Repository, refspecs: &[&str]) -> Result<()> {
     }
     let receiver = service::receiver(handle);
     let receiver = shell_line([receiver.get_program()].into_iter().chain(receiver.get_args()))?;
-    let mut push = source.git_for_transfer()?;
+    let mut push = source.git_for_push()?;
     push.args(["-c", "push.negotiate=false", "push", "--quiet"])
         .args(["--no-verify", "--no-signed", "--recurse-submodules=no", "--receive-pack", &receiver])
         // git adds this path to the receiver's command, which runs in the workspace.
@@ -141,7 +141,9 @@ fn push(handle: &Handle, source: &Repository, refspecs: &[&str]) -> Result<()> {
     if (0..source.shallow_cuts()).any(|_| output(&mut push).is_ok()) {
         return Ok(());
     }
-    output(&mut push).map(drop)
+    let fix =
+        "if this is a partial clone, fetch what it lacks with `git fetch --refetch --no-filter`, or use --clone URL";
+    output(&mut push).map(drop).map_err(|error| ui::hint(error, fix))
 }
 
 fn warn_of_left_out(files: &str) {

@@ -33,8 +33,16 @@ impl Repository {
         Ok(HostGit::find(&self.project).context("`git` is not installed, or not on PATH")?.command(&self.dir))
     }
 
-    /// The same, for a clone or a push.
-    pub fn git_for_transfer(&self) -> Result<Command> {
+    /// The same, for a push to a program of hole's choice. The repository's configuration could turn any other protocol,
+    /// or a fetch of missing objects, into a command.
+    pub fn git_for_push(&self) -> Result<Command> {
+        let mut git = self.git()?;
+        git.env("GIT_ALLOW_PROTOCOL", "file");
+        Ok(git)
+    }
+
+    /// The same, for a clone. It must not run in a repository that an agent may have written.
+    pub fn git_for_clone(&self) -> Result<Command> {
         let mut git = self.git()?;
         git.env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh").env_remove("GIT_NO_LAZY_FETCH");
         Ok(git)
@@ -120,13 +128,14 @@ impl Repository {
 }
 
 /// git replaces its configuration by renaming, which would lift the read-only mount that guards
-/// the file in a sandbox running on this project. So git edits a copy, under git's own lock.
+/// the file in a sandbox running on this project. So git edits a copy that no sandbox can reach, under git's own lock.
 fn edit_in_place(config: &Path, edit: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    let lock = lock(&config.with_extension("lock"))?;
-    let before = fs::read(config)?;
-    fs::write(&lock, &before)?;
-    edit(&lock)?;
-    let after = fs::read(&lock)?;
+    let _lock = lock(&config.with_extension("lock"))?;
+    let (before, scratch) = (fs::read(config)?, tempfile::tempdir()?);
+    let copy = scratch.path().join("config");
+    fs::write(&copy, &before)?;
+    edit(&copy)?;
+    let after = fs::read(&copy)?;
     let overwrite = |bytes: &[u8]| {
         let mut file = OpenOptions::new().write(true).open(config)?;
         file.write_all(bytes)?;

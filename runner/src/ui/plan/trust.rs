@@ -13,8 +13,8 @@ use super::{BOLD, DIM, RED, origin_words, unified};
 pub fn request(review: &Review, asker: &str) -> String {
     let is_first = review.is_first && review.dropped.is_empty();
     let title = match is_first {
-        true => "The project's own settings ask for access beyond the sandbox:",
-        false => "The project's own settings ask for more than you accepted before:",
+        true => "This project wants things that reach outside the sandbox:",
+        false => "This project wants more than you accepted before:",
     };
     let mut out = format!("\n  {BOLD}{title}{BOLD:#}\n  {}\n\n", escape(asker));
     for (kind, asks) in &review.asks.iter().chunk_by(|ask| ask.clause.kind) {
@@ -42,7 +42,7 @@ pub fn request(review: &Review, asker: &str) -> String {
     if review.asks.iter().any(|ask| ask.clause.kind.runs_script_outside()) {
         out += "  A yes covers the text of these scripts, but not the files that they source or run.\n";
     }
-    out + "  Trust them only if you trust this repository's contents.\n"
+    out + "  Anyone who can change the repository could have written these.\n"
 }
 
 pub fn record(record: &Record) -> String {
