@@ -115,6 +115,7 @@ fn the_gateway_trusts_a_company_authority_for_hosts_that_get_a_secret() {
 fn a_kept_sandbox_gains_a_secret_in_place_and_gets_it_anew_after_a_stop() {
     let (mut user, world) = (User::new(), World::new());
     let api = world.site("api");
+    user.global_settings(json!({"container": {"stacks": ["node-runtime"]}}));
     user.settings(json!({"network": {"allow": [api.name]}}));
     let fetch = format!("node -e \"fetch('https://{}').then(it => it.text()).then(console.log)\"", api.name);
     let refused = world.name("refused");
