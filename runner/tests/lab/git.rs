@@ -107,8 +107,9 @@ fn files_that_the_host_runs_are_listed_at_exit() {
         mkdir -p .hole sub/.claude; touch .hole/setup.sh sub/.claude/settings.local.json $'.hole/\\e[2J'
         git init -q fresh; git init -q target/deep; git -C target/deep commit -q --allow-empty -m first
         git add -f target/deep 2>/dev/null; echo . >.git/commondir
+        mkdir .hole/bundle; touch .hole/bundle/{1..50}
         mkdir .devcontainer; touch .devcontainer/devcontainer.json; chmod 311 .devcontainer";
-    let said = user.apply("", work).success().stderr_has("changed  .envrc");
+    let said = user.apply("", work).success().stderr_has("changed  .envrc").stderr_has("changed  .hole/bundle\n");
     let new = [
         ".devcontainer",
         ".git/commondir",

@@ -8,6 +8,7 @@ use anyhow::Result;
 use hole_compiler::bind::files::{Kind, Search};
 use hole_compiler::bundle::sha256;
 use hole_compiler::diagnostic::escape;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::host_git::HostGit;
@@ -49,17 +50,26 @@ impl Baseline {
         ui::warn(
             "files that your host may run have changed; read them before you use git, an editor or an agent here:",
         );
-        for (path, _) in changes.iter().take(LISTED) {
-            let state = if self.files.contains_key(*path) { "changed" } else { "new" };
+        let line = |(path, _): &(&String, &String)| {
             let shown = Path::new(path).strip_prefix(project).unwrap_or(Path::new(path));
-            ui::say(format_args!("  {state:7}  {}", escape(&shown.to_string_lossy())));
-        }
-        if let rest @ [_, ..] = changes.get(LISTED..).unwrap_or_default() {
+            // A bundle has dozens of files, and `hole check` says more about them than a list could.
+            let bundle = shown.ancestors().find(|it| is_bundle(it));
+            let state = if bundle.is_some() || self.files.contains_key(*path) { "changed" } else { "new" };
+            format!("  {state:7}  {}", escape(&bundle.unwrap_or(shown).to_string_lossy()))
+        };
+        let lines = changes.iter().map(line).unique().collect_vec();
+        let room = if ui::log::share().is_some() { LISTED } else { lines.len() };
+        lines.iter().take(room).for_each(ui::say);
+        if let rest @ [_, ..] = lines.get(room..).unwrap_or_default() {
             ui::say(format_args!("  and {} more, which the run's log lists", rest.len()));
-            rest.iter().for_each(|(path, _)| ui::log::debug(escape(path)));
+            rest.iter().for_each(ui::log::debug);
         }
         Ok(now)
     }
+}
+
+fn is_bundle(path: &Path) -> bool {
+    path.parent() == Some(Path::new(".hole")) && path.file_stem().is_some_and(|stem| stem == "bundle")
 }
 
 /// Changes when the file, its run bit or a link to it does. Nothing outside the roots is read.
