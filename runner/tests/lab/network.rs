@@ -297,7 +297,11 @@ fn the_network_closes_and_the_user_is_told_when_a_daemon_or_container_dies() {
     let site = world.site("site");
     let ends = [
         ("haproxy", "the gateway's haproxy process ended"),
+        ("dnsmasq", "the gateway's dnsmasq process ended"),
         ("dnsmasq-names", "the gateway's dnsmasq-names process ended"),
+        ("dnsmasq-wildcards", "the gateway's dnsmasq-wildcards process ended"),
+        ("ulogd", "the gateway's ulogd process ended"),
+        ("record", "the gateway's record process ended"),
         ("gateway", "the gateway container ended"),
         ("netlock", "the netlock container ended"),
     ];

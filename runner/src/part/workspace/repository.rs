@@ -157,3 +157,27 @@ fn lock(path: &Path) -> Result<tempfile::TempPath> {
     }
     bail!("{} exists; delete it if no git command is running", path.display())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_sandbox_that_swaps_the_lock_file_gets_no_text_into_the_configuration() {
+        let git_dir = tempfile::tempdir().unwrap();
+        let [config, lock, planted] = ["config", "config.lock", "planted"].map(|name| git_dir.path().join(name));
+        fs::write(&config, "before").unwrap();
+        fs::write(&planted, "planted").unwrap();
+        let edit = |copy: &Path| {
+            assert!(!copy.starts_with(git_dir.path()));
+            fs::write(copy, fs::read_to_string(copy)? + " and after")?;
+            fs::remove_file(&lock)?;
+            Ok(symlink(&planted, &lock)?)
+        };
+        edit_in_place(&config, edit).unwrap();
+        assert_eq!(fs::read_to_string(&config).unwrap(), "before and after");
+        assert!(!lock.exists());
+    }
+}
