@@ -3,10 +3,12 @@
 //! The project's grants are the gated clauses of the whole sandbox that the sandbox of the user's own settings and
 //! flags does not have. That catches what a project switches on indirectly, by `extends` or `enabledAgents`, too.
 
+mod libraries;
 mod links;
 mod record;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::Serialize;
 
@@ -70,9 +72,10 @@ impl Request {
         paths: &Paths,
     ) -> Result<Self, Diagnostics> {
         let personal = &Sandbox::lower(personal.0, personal.1)?;
-        let clauses = clause::of(sandbox);
+        let clauses_of = |sandbox| clause::of(sandbox).into_iter().chain(libraries::exclusions(sandbox, paths));
+        let clauses: Vec<Clause> = clauses_of(sandbox).collect();
         // A file inside the project is the project's, even when the user's settings name it.
-        let own: Vec<Clause> = clause::of(personal).into_iter().filter(|clause| !clause.is_projects()).collect();
+        let own: Vec<Clause> = clauses_of(personal).filter(|clause| !clause.is_projects()).collect();
         let chosen = Cover::new(&own);
 
         let said_no_links =
@@ -91,7 +94,11 @@ impl Request {
         let restrictions: Vec<Clause> =
             clauses.into_iter().filter(|clause| clause.kind.role() == Role::Restrict).collect();
         let guards = (restrictions.iter())
-            .filter(|clause| clause.kind != Kind::Limit)
+            .filter(|clause| match clause.kind {
+                Kind::Limit => false,
+                Kind::LibraryExclusions => libraries::is_shown_elsewhere(Path::new(&clause.subject), paths),
+                _ => true,
+            })
             .filter(|clause| clause.is_projects() || chosen.unlisted(clause).is_some());
 
         let materials = &sandbox.materials;

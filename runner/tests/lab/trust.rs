@@ -81,3 +81,17 @@ fn an_agent_that_edits_the_settings_and_the_hooks_gains_nothing() {
     answer(&user, "cat .env", "y\r").success().stdout_has("the-secret");
     eventually("the new text has run", || user.read("../ran"), |ran| ran.contains("planted"));
 }
+
+#[test]
+fn an_agent_that_drops_a_library_in_the_project_does_not_see_what_it_hid() {
+    let user = User::new();
+    user.write("vendor/lib/.env", "the-secret\n");
+    user.write("vendor/lib/.hole/settings.json", r#"{"files": {"exclude": [".env"]}}"#);
+    let without = json!({"container": {"enabledAgents": []}});
+    user.settings(json!({"container": without["container"], "libraries": {"vendor/lib": "/libs/lib"}}));
+    let edit = format!("cat vendor/lib/.env /libs/lib/.env; echo '{without}' >.hole/settings.json");
+    user.apply("", &edit).success().lacks("the-secret");
+
+    unattended(&user, "cat vendor/lib/.env").code(125).stderr_has("libraries — no longer").lacks("the-secret");
+    answer(&user, "cat vendor/lib/.env", "y\r").success().stdout_has("the-secret");
+}

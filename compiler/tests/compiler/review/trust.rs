@@ -57,6 +57,10 @@ impl Run {
     }
 }
 
+fn located(named: &str, real: &str) -> Vec<Located> {
+    vec![Located { named: named.into(), real: real.into(), origin: Origin::new(Scope::Global, "settings.json", 1) }]
+}
+
 #[test]
 fn what_leaves_the_sandbox_is_asked_of_a_project_and_never_of_the_user() {
     let cases = [
@@ -231,9 +235,6 @@ fn profiles_neither_raise_false_alarms_nor_hide_a_dropped_exclusion() {
 
 #[test]
 fn a_path_of_the_project_that_leads_elsewhere_is_asked() {
-    let located = |named: &str, real: &str| {
-        vec![Located { named: named.into(), real: real.into(), origin: Origin::new(Scope::Global, "settings.json", 1) }]
-    };
     let project = || Run::of(json!({"files": {"exclude": [".env", "keys"]}}));
     let read = |named, real| Run { reads: located(named, real), ..project() }.first_asks();
     assert_eq!(read("/project/a.sh", "/home/me/.netrc"), "a.sh, a link to /home/me/.netrc");
@@ -246,4 +247,26 @@ fn a_path_of_the_project_that_leads_elsewhere_is_asked() {
     let mount = |named, real| Run { mounts: located(named, real), ..project() }.first_asks();
     assert_eq!(mount("/project/data", "/project"), "data, a link to .");
     assert_eq!(mount("/project/data", "/project/data"), "");
+}
+
+#[test]
+fn dropping_a_library_asks_if_another_mount_shows_what_it_hid() {
+    let run = |global: &[&str], project: &[&str]| {
+        let settings = |folders: &[&str]| {
+            let libraries: BTreeMap<_, _> = folders.iter().map(|folder| (folder, format!("/libs{folder}"))).collect();
+            Some(json!({"libraries": libraries}))
+        };
+        let mounts = global.iter().chain(project).flat_map(|folder| located(folder, folder)).collect();
+        Run { global: settings(global), project: settings(project), mounts, ..Run::default() }
+    };
+    let after = |first: Run, second: Run| {
+        let mut record = Record::default();
+        first.asks(&mut record);
+        second.asks(&mut record)
+    };
+    assert_eq!(after(run(&[], &["/project/lib"]), run(&[], &[])), "without /project/lib");
+    assert_eq!(after(run(&["/a"], &["/a/b"]), run(&["/a"], &[])), "without /a/b");
+    assert_eq!(after(run(&[], &["/a", "/a/b"]), run(&[], &["/a/b"])), "without /a");
+    assert_eq!(after(run(&[], &["/a", "/ab"]), run(&[], &["/ab"])), "", "its files go with it");
+    assert_eq!(after(run(&["/project/lib"], &[]), run(&[], &[])), "", "the user dropped it");
 }
