@@ -76,6 +76,7 @@ mod text;
 mod word;
 
 pub use host::{AllowEntry, Host, HostGatewayEntry, HostName, SubnetPool};
+pub(crate) use path::overlap;
 pub use path::{PathSpec, Pattern};
 pub use port::{PortMapping, Ports, Protocol};
 pub use quantity::{CpuLimit, MemorySize, Mtu, PidsLimit, SwapLimit};

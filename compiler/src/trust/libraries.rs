@@ -6,6 +6,7 @@ use std::path::Path;
 use super::Paths;
 use crate::clause::{Clause, Kind, Terms};
 use crate::sandbox::Sandbox;
+use crate::value::overlap;
 
 /// One restriction for each library that is mounted, named by its real path.
 pub(super) fn exclusions(sandbox: &Sandbox, paths: &Paths) -> Vec<Clause> {
@@ -20,5 +21,5 @@ pub(super) fn exclusions(sandbox: &Sandbox, paths: &Paths) -> Vec<Clause> {
 /// Whether some files of the library at `folder` stay in the sandbox without it.
 pub(super) fn is_shown_elsewhere(folder: &Path, paths: &Paths) -> bool {
     let mut mounts = paths.mounts.iter().map(|mount| &*mount.real).chain([paths.expansion.project]);
-    mounts.any(|other| other != folder && (other.starts_with(folder) || folder.starts_with(other)))
+    mounts.any(|other| other != folder && overlap(other, folder))
 }

@@ -9,6 +9,11 @@ use super::{Expansion, Invalid, VariableName, text};
 
 const LONGEST_PATH: usize = 4096;
 
+/// Whether one path is the other or lies inside it.
+pub(crate) fn overlap(a: &Path, b: &Path) -> bool {
+    a.starts_with(b) || b.starts_with(a)
+}
+
 /// One spelling for `$HOME/x/`, `~/x` and `~//./x`, so that they are one key when settings are merged.
 fn tidy(text: &str) -> Result<String, Invalid> {
     if text.trim().is_empty() {

@@ -9,7 +9,7 @@ use crate::bind::Binding;
 use crate::compose::DELIVERY_FOLDER;
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::settings::{self, Config, Workspace, WorktreeLinks};
-use crate::value::{Expansion, PathSpec};
+use crate::value::{Expansion, PathSpec, overlap};
 
 /// Where hole's own files are in the sandbox.
 const RESERVED: [&str; 2] = ["/opt/hole", DELIVERY_FOLDER];
@@ -171,7 +171,6 @@ impl Chooser<'_> {
 
     fn warn_if_sensitive(&mut self, shared: &Shared, written: &Path) {
         let (home, real_home) = (self.request.host.home, self.real(self.request.host.home));
-        let overlap = |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a);
         let touched = |names: &'static [&'static str]| {
             names.iter().find(|name| overlap(written, &home.join(name)) || overlap(&shared.host, &real_home.join(name)))
         };
@@ -257,7 +256,7 @@ impl Chooser<'_> {
             }
             if let Some(error) = self.too_broad(shared) {
                 errors.push(shared.say(error));
-            } else if RESERVED.iter().any(|own| target.starts_with(own) || Path::new(own).starts_with(target)) {
+            } else if RESERVED.iter().any(|own| overlap(target, Path::new(own))) {
                 let message = format!("a mount at {} would cover hole's own files in the sandbox", target.display());
                 errors.push(
                     shared.say(Diagnostic::error(message).hint("mount a folder below it, or choose another path")),

@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::bind::{Binding, Launch};
 use crate::compose::{Mount, SIDECAR, VolumeOptions};
 use crate::diagnostic::Diagnostic;
+use crate::value::overlap;
 
 /// Root in the sidecar runs programs and reads files from these, so nothing of the agent's may cover them.
 const SYSTEM_FOLDERS: [&str; 24] = [
@@ -47,7 +48,7 @@ pub(super) fn mirror_workspace(binding: &Binding, launch: &mut Launch) {
         if left_out.iter().any(|outer| target.starts_with(outer)) {
             continue;
         }
-        let reason = if SYSTEM_FOLDERS.iter().any(|it| target.starts_with(it) || Path::new(it).starts_with(target)) {
+        let reason = if SYSTEM_FOLDERS.iter().any(|it| overlap(target, Path::new(it))) {
             "it is a system folder"
         } else if is_grafted(mount, &mirrored, binding) {
             // What it covers in the agent stays covered.

@@ -15,7 +15,7 @@ use super::host_git::HostGit;
 use super::walk::{self, Resolved};
 use super::{repository, survey};
 use crate::store::Stored;
-use crate::{host, ui};
+use crate::{bundle_folder, host, ui};
 
 const LISTED: usize = 40;
 
@@ -53,12 +53,12 @@ impl Baseline {
         let line = |(path, _): &(&String, &String)| {
             let shown = Path::new(path).strip_prefix(project).unwrap_or(Path::new(path));
             // A bundle has dozens of files, and `hole check` says more about them than a list could.
-            let bundle = shown.ancestors().find(|it| is_bundle(it));
+            let bundle = shown.ancestors().find(|it| bundle_folder::is_committed(it));
             let state = if bundle.is_some() || self.files.contains_key(*path) { "changed" } else { "new" };
             format!("  {state:7}  {}", escape(&bundle.unwrap_or(shown).to_string_lossy()))
         };
         let lines = changes.iter().map(line).unique().collect_vec();
-        let room = if ui::log::share().is_some() { LISTED } else { lines.len() };
+        let room = if ui::log::has_file() { LISTED } else { lines.len() };
         lines.iter().take(room).for_each(ui::say);
         if let rest @ [_, ..] = lines.get(room..).unwrap_or_default() {
             ui::say(format_args!("  and {} more, which the run's log lists", rest.len()));
@@ -66,10 +66,6 @@ impl Baseline {
         }
         Ok(now)
     }
-}
-
-fn is_bundle(path: &Path) -> bool {
-    path.parent() == Some(Path::new(".hole")) && path.file_stem().is_some_and(|stem| stem == "bundle")
 }
 
 /// Changes when the file, its run bit or a link to it does. Nothing outside the roots is read.
