@@ -32,7 +32,7 @@ impl Instance {
     /// A shell, if `command` is empty.
     pub fn as_user(&self, command: &[impl AsRef<str>]) -> Result<Exec> {
         let user = &self.record.user;
-        let mut variables = bind::entry_variables(|name| std::env::var(name).ok(), host::zone::of_host().as_ref());
+        let mut variables = bind::entry_variables(|name| std::env::var(name).ok(), host::zone::OF_HOST.as_ref());
         let words = shlex::try_join(command.iter().map(AsRef::as_ref)).context("an argument holds a NUL")?;
         variables.insert("HOLE_COMMAND".into(), words);
         Ok(Exec {

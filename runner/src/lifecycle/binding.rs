@@ -122,7 +122,7 @@ impl<'a> BindingParts<'a> {
 }
 
 pub fn survey(home: &Home, binding: &Binding) -> Result<HostFacts> {
-    let mut facts = HostFacts { zone: host::zone::of_host(), ..HostFacts::default() };
+    let mut facts = HostFacts { zone: host::zone::OF_HOST.clone(), ..HostFacts::default() };
     FEATURES.iter().try_for_each(|feature| feature.survey(home, binding, &mut facts))?;
     Ok(facts)
 }
