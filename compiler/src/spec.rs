@@ -139,7 +139,7 @@ pub enum Networking {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Attachment {
-    /// Each with the last number of its address there, unless the engine may choose.
+    /// Each with the last number of its address there, unless the engine may choose, as on a shared one.
     pub networks: BTreeMap<Net, Option<u8>>,
     /// Without it, Docker's resolver would ask from the host's side.
     pub resolves_at_router: bool,

@@ -153,7 +153,10 @@ def start(samples: int) -> None:
     with kept_sandbox() as image:
         Path(".devcontainer.json").write_text(json.dumps({"image": image, "updateRemoteUserUID": False}))
         inside = json.loads(run("hole", "list", "--json"))[0]["network"]
-        bare = partial(bare_sandbox, image, json.loads(run("docker", "network", "inspect", inside))[0]["Options"])
+        options = json.loads(run("docker", "network", "inspect", inside))[0]["Options"]
+    run(*APPLY, "--", "true")
+    egress = run("docker", "network", "ls", "--format={{.Name}}", OWN, "--filter=label=hole.role=egress").strip()
+    bare = partial(bare_sandbox, image, options, egress)
     apply = partial(to_first_output, *APPLY, "--")
     run_through = partial(whole, *APPLY, "--", "true")
     floors = [lambda: bare()[0], lambda: bare()[1]]

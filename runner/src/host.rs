@@ -66,6 +66,13 @@ pub fn routes() -> Vec<Ipv4Net> {
     routes.into_iter().filter_map(network).collect()
 }
 
+/// Whether the engine's firewall already sees packets between the ports of a bridge. Off Linux the engine has a machine
+/// to itself, and may see to that.
+pub fn filters_bridges() -> bool {
+    !cfg!(target_os = "linux")
+        || std::fs::read("/proc/sys/net/bridge/bridge-nf-call-iptables").is_ok_and(|it| it == b"1\n")
+}
+
 /// The path with links resolved, as far as it exists.
 pub fn real_path(path: &Path) -> Result<PathBuf> {
     let path = std::path::absolute(path)?;

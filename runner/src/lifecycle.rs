@@ -13,6 +13,7 @@ mod host_files;
 mod images;
 mod open;
 mod resume;
+mod shared_egress;
 mod start;
 pub mod supervisor;
 mod teardown;

@@ -12,7 +12,7 @@ pub mod label {
     pub const INSTANCE: &str = "hole.instance";
     /// The path of the project.
     pub const PROJECT: &str = "hole.project";
-    /// What a container does.
+    /// What a container, or a network that sandboxes share, is for.
     pub const ROLE: &str = "hole.role";
     /// An image's bundle folder.
     pub const IMAGE: &str = "hole.image";

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{EngineKind, Identity, Subnets, label};
+use crate::hash::sha256;
 use crate::spec::on_demand::{self, CACHE};
-use crate::spec::{Container, Image, Lifetime, Strings, strings};
+use crate::spec::{Container, Image, Lifetime, Net, Strings, strings};
 
 #[derive(Clone, Debug)]
 pub struct Site {
@@ -42,6 +43,20 @@ impl Site {
 
     pub fn volume(&self, key: &str) -> String {
         self.volumes.get(key).and_then(own_name).unwrap_or_else(|| self.identity.object(key))
+    }
+
+    pub fn network(&self, net: Net) -> String {
+        match self.subnets.is_shared(net) {
+            true => format!("hole-{}-{}-{}", net.key(), self.subnets.prefix(net), &sha256(&self.hole_home)[..6]),
+            false => self.identity.object(net.key()),
+        }
+    }
+
+    pub(crate) fn network_labels(&self, net: Net) -> Strings {
+        match self.subnets.is_shared(net) {
+            true => strings([(label::HOME, &self.hole_home), (label::ROLE, net.key())]),
+            false => self.labels(&Lifetime::Sandbox),
+        }
     }
 
     /// What marks an object, to be removed with its sandbox, its project or its hole home.

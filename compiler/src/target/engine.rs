@@ -17,8 +17,8 @@ pub enum NetworkRequest {
 }
 
 pub fn network(site: &Site, net: Net) -> NetworkRequest {
-    let (name, subnet) = (site.identity.object(net.key()), site.subnets.of(net));
-    let labels = site.labels(&Lifetime::Sandbox);
+    let (name, subnet) = (site.network(net), site.subnets.of(net));
+    let labels = site.network_labels(net);
     if (site.engine, net) == (EngineKind::Podman, Net::Sandbox) {
         // It ignores the options that keep Docker's bridge from routing. Its bridge takes .254, which leaves .1 free.
         let mut options = words(["--internal", "--disable-dns"]);
@@ -28,11 +28,16 @@ pub fn network(site: &Site, net: Net) -> NetworkRequest {
     }
     let gateway = Some(Net::address(subnet, ROUTER).to_string());
     let range = api::IpamConfig { subnet: Some(subnet.to_string()), gateway, ..Default::default() };
+    let mut options = bridge_options(net);
+    if site.subnets.is_shared(net) {
+        // Each gateway refuses the pool's addresses too.
+        options.insert("com.docker.network.bridge.enable_icc".into(), "false".into());
+    }
     NetworkRequest::Api(Box::new(api::NetworkCreateRequest {
         name,
         driver: Some("bridge".into()),
         ipam: Some(api::Ipam { config: Some(vec![range]), ..Default::default() }),
-        options: map(bridge_options(net)),
+        options: map(options),
         labels: map(labels),
         ..Default::default()
     }))
@@ -112,23 +117,40 @@ pub fn container(site: &Site, name: &str, container: &Container) -> api::Contain
     }
 }
 
+/// The network that a container is to be connected to once it runs. Docker takes as long to make the sandbox network as
+/// to start a netlock without it, and the agent's container waits for that start.
+pub fn late_connection(site: &Site, name: &str, container: &Container) -> Option<(String, api::NetworkConnectRequest)> {
+    let Networking::Attached(attachment) = &container.network else { return None };
+    let number = *attachment.networks.get(&Net::Sandbox).filter(|_| connects_late(site, attachment))?;
+    let endpoint_config = Some(endpoint(site, Net::Sandbox, number));
+    Some((
+        site.network(Net::Sandbox),
+        api::NetworkConnectRequest { container: site.container(name, container), endpoint_config },
+    ))
+}
+
+/// With an egress network of its own to make, the gateway is the last to be ready anyway.
+fn connects_late(site: &Site, attachment: &Attachment) -> bool {
+    site.subnets.is_egress_shared && attachment.networks.keys().eq([&Net::Sandbox])
+}
+
+fn endpoint(site: &Site, net: Net, number: Option<u8>) -> api::EndpointSettings {
+    let address = number.filter(|_| !site.subnets.is_shared(net)).map(|it| Net::address(site.subnets.of(net), it));
+    let fixed = address.map(|it| api::EndpointIpamConfig { ipv4_address: Some(it.to_string()), ..Default::default() });
+    api::EndpointSettings { ipam_config: fixed, ..Default::default() }
+}
+
 fn networking(site: &Site, network: &Networking) -> (api::ContainerCreateBody, api::HostConfig) {
     let in_mode = |mode: String| api::HostConfig { network_mode: Some(mode), ..Default::default() };
-    let Attachment { networks, resolves_at_router, names, finds_host, published } = match network {
+    let attachment @ Attachment { networks, resolves_at_router, names, finds_host, published } = match network {
         Networking::None => return (Default::default(), in_mode("none".into())),
         Networking::Unfiltered => return (Default::default(), in_mode("bridge".into())),
         Networking::Joins(owner) => return (Default::default(), in_mode(joining(site, owner))),
         Networking::Attached(attachment) => attachment,
     };
     let address = |net, number| Net::address(site.subnets.of(net), number).to_string();
-    let endpoints = networks.iter().map(|(net, number)| {
-        let fixed =
-            |number| api::EndpointIpamConfig { ipv4_address: Some(address(*net, number)), ..Default::default() };
-        (
-            site.identity.object(net.key()),
-            api::EndpointSettings { ipam_config: number.map(fixed), ..Default::default() },
-        )
-    });
+    let networks = networks.iter().filter(|_| !connects_late(site, attachment));
+    let endpoints = networks.clone().map(|(net, number)| (site.network(*net), endpoint(site, *net, *number)));
     let hosts = names.iter().map(|(name, number)| format!("{name}:{}", address(Net::Sandbox, *number)));
     // Podman names the host by itself, and fails on this entry where it cannot.
     let host = (*finds_host && site.engine != EngineKind::Podman).then(|| HOST_ENTRY.to_owned());
@@ -145,7 +167,7 @@ fn networking(site: &Site, network: &Networking) -> (api::ContainerCreateBody, a
         dns: resolves_at_router.then(|| vec![address(Net::Sandbox, ROUTER)]),
         extra_hosts: Some(hosts.chain(host).collect()),
         port_bindings: port.map(|(port, binding)| [(port, Some(vec![binding]))].into()),
-        ..in_mode(networks.keys().next().map_or("none".into(), |net| site.identity.object(net.key())))
+        ..in_mode(networks.clone().next().map_or("none".into(), |(net, _)| site.network(*net)))
     };
     (body, host)
 }

@@ -1,6 +1,6 @@
 //! Names, subnets, image tags and moves between bundles.
 
-use hole_compiler::bind::{Identity, Subnets, Transition, User, images, project_name, transition};
+use hole_compiler::bind::{EngineKind, Identity, Subnets, Transition, User, images, project_name, transition};
 use ipnet::Ipv4Net;
 
 use crate::support::bundle;
@@ -39,11 +39,21 @@ fn subnets_avoid_what_is_taken_but_not_default_routes() {
     let [pool] = nets(["10.222.0.0/21"]);
     let taken = nets(["0.0.0.0/0", "0.0.0.0/1", "10.222.0.0/22", "10.222.5.77/32"]);
     for seed in ["a", "b", "c"] {
-        let Subnets { sandbox, egress } = Subnets::allocate(pool, &taken, seed).unwrap();
+        let Subnets { sandbox, egress, .. } = Subnets::allocate(pool, &taken, seed).unwrap();
         assert_eq!([sandbox, egress], nets(["10.222.6.0/24", "10.222.7.0/24"]));
     }
     let refusal = Subnets::allocate(pool, &nets(["10.0.0.0/8"]), "a").unwrap_err().to_string();
     assert!(refusal.contains("10.0.0.0/8 is in use") && refusal.contains("network.subnetPool"), "{refusal}");
+}
+
+#[test]
+fn an_egress_network_is_shared_only_where_the_engine_keeps_its_containers_apart_and_the_pool_has_room() {
+    let [pool, small] = nets(["10.222.0.0/20", "10.222.0.0/21"]);
+    assert!(Subnets::may_share(pool, EngineKind::Docker, false, true));
+    assert!(!Subnets::may_share(small, EngineKind::Docker, false, true));
+    assert!(!Subnets::may_share(pool, EngineKind::Podman, false, true));
+    assert!(!Subnets::may_share(pool, EngineKind::Docker, true, true));
+    assert!(!Subnets::may_share(pool, EngineKind::Docker, false, false));
 }
 
 #[test]

@@ -1,18 +1,20 @@
-//! Carries out a deployment, doing at once what does not wait for something else.
+//! Carries out a deployment and takes it down, doing at once what does not wait for something else.
 
 use std::collections::BTreeMap;
 use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
+use bollard::models::{NetworkConnectRequest, NetworkDisconnectRequest};
 use bollard::query_parameters::CreateContainerOptions;
-use hole_compiler::bind::{Deployment, Site};
-use hole_compiler::spec::{Container, Limits, Net, Networking, Start};
+use hole_compiler::bind::{Deployment, EngineKind, Site};
+use hole_compiler::spec::{Container, GATEWAY, Limits, Net, Networking, Start};
 use hole_compiler::target::engine::{self as request, NetworkRequest};
 use itertools::Itertools;
 
-use super::{Engine, at_once, connection, program};
-use crate::ui;
+use super::diagnosis::CONNECT;
+use super::{Engine, Filter, Object, at_once, connection, program};
+use crate::ui::{self, log};
 
 /// The line to each container's guard. A container ends when its line is closed, and the line when it ends.
 pub type Lines = Vec<(String, UnixStream)>;
@@ -35,15 +37,19 @@ impl Engine {
             let attached =
                 |net: &Net| matches!(&container.network, Networking::Attached(it) if it.networks.contains_key(net));
             let filter = spec.starting(Start::AtOnce).filter(|_| container.start == Start::BehindFilter);
+            let late = request::late_connection(site, name, container);
 
-            let needed = networks.iter().filter(|(net, _)| attached(net)).map(|(_, made)| made);
-            own.made.after(needed.chain(owner.map(|it| &it.made)), || match present.contains(&full_name) {
+            let its_networks = || networks.iter().filter(|(net, _)| attached(net)).map(|(_, made)| made);
+            let needed = its_networks().filter(|_| late.is_none()).chain(owner.map(|it| &it.made));
+            own.made.after(needed, || match present.contains(&full_name) {
                 true => Ok(()),
                 false => self.create(site, name, container),
             })?;
             let needed = filter.map(|(other, _)| &steps[other.as_str()].ready).chain(owner.map(|it| &it.started));
             own.started.after(needed.chain([&own.made]), || self.start(&full_name))?;
-            own.ready.after([&own.started], || {
+            let needed = its_networks().chain(owner.map(|it| &it.connected)).chain([&own.started]);
+            own.connected.after(needed, || late.map_or(Ok(()), |(network, body)| self.connect_late(&network, body)))?;
+            own.ready.after([&own.connected], || {
                 let delivery = deliveries.get(name).context("it has no delivery")?;
                 self.open_line(&full_name, delivery)
             })
@@ -51,7 +57,7 @@ impl Engine {
         let (made, lines) = std::thread::scope(|scope| {
             let made = scope.spawn(|| {
                 at_once(&networks, |(net, made)| {
-                    let is_present = present.contains(&site.identity.object(net.key()));
+                    let is_present = site.subnets.is_shared(*net) || present.contains(&site.network(*net));
                     made.after([], || if is_present { Ok(()) } else { self.create_network(site, *net) })
                 })
             });
@@ -69,6 +75,24 @@ impl Engine {
         Ok(lines)
     }
 
+    /// Removes a sandbox's containers. Docker is as slow to remove the sandbox network as the gateway, so the gateway
+    /// leaves it first, and the two go together.
+    pub fn dismantle(&self, site: &Site, filter: &Filter) -> Result<()> {
+        let (network, gateway) = (site.network(Net::Sandbox), site.identity.container(GATEWAY));
+        let running = if self.kind == EngineKind::Docker { self.running(filter)? } else { Vec::new() };
+        if !running.contains(&gateway) {
+            return self.remove(Object::Container, filter);
+        }
+        at_once(&running, |name| {
+            let left = if *name == gateway { self.disconnect(&network, name) } else { self.remove_container(name) };
+            left.unwrap_or_else(log::debug)
+        });
+        std::thread::scope(|scope| {
+            scope.spawn(|| self.remove_network(&network).unwrap_or_else(log::debug));
+            self.remove(Object::Container, filter)
+        })
+    }
+
     /// Starts a container that runs until it is stopped.
     pub fn launch(&self, site: &Site, name: &str, container: &Container) -> Result<()> {
         self.create(site, name, container)?;
@@ -80,7 +104,7 @@ impl Engine {
         self.call("make a volume", async |api| api.create_volume(request::volume(site, key)).await).map(drop)
     }
 
-    fn create_network(&self, site: &Site, net: Net) -> Result<()> {
+    pub fn create_network(&self, site: &Site, net: Net) -> Result<()> {
         match request::network(site, net) {
             NetworkRequest::Api(body) => {
                 self.call("make a network", async |api| api.create_network(*body).await).map(drop)
@@ -90,6 +114,16 @@ impl Engine {
                 |_| {},
             ),
         }
+    }
+
+    fn connect_late(&self, network: &str, body: NetworkConnectRequest) -> Result<()> {
+        self.disconnect("none", &body.container)?;
+        self.call(CONNECT, async |api| api.connect_network(network, body).await)
+    }
+
+    fn disconnect(&self, network: &str, container: &str) -> Result<()> {
+        let body = NetworkDisconnectRequest { container: container.to_owned(), force: None };
+        self.call(CONNECT, async |api| api.disconnect_network(network, body).await)
     }
 
     fn create(&self, site: &Site, name: &str, container: &Container) -> Result<()> {
@@ -145,11 +179,12 @@ impl Step {
 struct Steps {
     made: Step,
     started: Step,
+    connected: Step,
     ready: Step,
 }
 
 impl Steps {
     fn give_up(&self) {
-        [&self.made, &self.started, &self.ready].iter().for_each(|step| _ = step.0.set(false));
+        [&self.made, &self.started, &self.connected, &self.ready].iter().for_each(|step| _ = step.0.set(false));
     }
 }

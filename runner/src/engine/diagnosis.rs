@@ -11,6 +11,8 @@ const START_IT: &str = "start the engine (`systemctl start docker`, Docker Deskt
                         start`), and check DOCKER_HOST and `docker context ls`";
 const SHARE_IT: &str = "add that folder to the engine's file sharing, or keep the project under your home folder";
 
+pub(super) const CONNECT: &str = "change a container's networks";
+
 /// What the engine said, in lower case, and what to do about it. The first match counts.
 const ADVICE: &[(&str, &str)] = &[
     (".sock: permission denied", "add yourself to the group `docker` and log in again"),
@@ -47,10 +49,11 @@ pub(super) fn if_present<T>(answer: Result<T, Error>) -> Result<Option<T>, Error
 }
 
 impl Engine {
-    /// Whether a network could not be made because its subnet is in use.
-    pub fn is_subnet_conflict(error: &anyhow::Error) -> bool {
+    /// Whether a start may yet succeed on new networks of its own: a subnet was in use, or the engine would not connect
+    /// a container that runs, which Docker does but does not promise.
+    pub fn is_fault_of_networks(error: &anyhow::Error) -> bool {
         let complaint = format!("{error:#}");
-        ["overlap", "is already used on the host"].iter().any(|sign| complaint.contains(sign))
+        ["overlap", "is already used on the host", CONNECT].iter().any(|sign| complaint.contains(sign))
     }
 
     /// Whether a build failed because a registry did not give it a base image.

@@ -1,6 +1,8 @@
 //! Finds and removes containers, networks and volumes, always by hole's labels.
 
 use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bollard::models::{ContainerInspectResponse, ContainerSummaryStateEnum as State};
@@ -10,6 +12,7 @@ use bollard::query_parameters::{
 };
 use futures_util::TryStreamExt;
 use hole_compiler::bind::{EngineKind, label};
+use hole_compiler::spec::Net;
 use ipnet::Ipv4Net;
 
 use super::diagnosis::if_present;
@@ -49,7 +52,7 @@ impl Filter {
     }
 
     pub(super) fn query(&self) -> Option<HashMap<String, Vec<String>>> {
-        Some([("label".to_owned(), self.0.clone())].into())
+        (!self.0.is_empty()).then(|| [("label".to_owned(), self.0.clone())].into())
     }
 }
 
@@ -119,7 +122,7 @@ impl Engine {
             || self.names(object, filter),
             |name| match object {
                 Object::Container => self.remove_container(name),
-                Object::Network => self.call("remove a network", async |api| api.remove_network(name).await),
+                Object::Network => self.remove_network(name),
                 Object::Volume => {
                     self.call("remove a volume", async |api| api.remove_volume(name, None::<RemoveVolumeOptions>).await)
                 }
@@ -168,9 +171,27 @@ impl Engine {
 
     /// The subnets of all of the engine's networks, hole's or not.
     pub fn subnets(&self) -> Result<Vec<Ipv4Net>> {
-        let networks = self.call("list networks", async |api| api.list_networks(None).await)?;
+        self.subnets_of(&Filter(Vec::new()))
+    }
+
+    pub fn subnets_of(&self, filter: &Filter) -> Result<Vec<Ipv4Net>> {
+        let options = Some(ListNetworksOptions { filters: filter.query() });
+        let networks = self.call("list networks", async |api| api.list_networks(options).await)?;
         let ranges = networks.into_iter().filter_map(|network| network.ipam?.config).flatten();
         Ok(ranges.filter_map(|range| range.subnet?.parse().ok()).collect())
+    }
+
+    /// Homes that last for one job would otherwise use up the pool. Such a network holds nothing, its home would make
+    /// it again, and the engine refuses while a container runs on it.
+    pub fn remove_egress_of_deleted_homes(&self) -> Result<()> {
+        let is_deleted = |home: &String| Path::new(home).try_exists().is_ok_and(|exists| !exists);
+        let shared = self.list(Object::Network, &Filter(Vec::new()).and(label::ROLE, Net::Egress.key()))?;
+        let forsaken = shared.iter().filter(|network| network.labels.get(label::HOME).is_some_and(is_deleted));
+        at_once(forsaken, |network| self.remove_network(&network.name)).into_iter().collect()
+    }
+
+    pub(super) fn remove_network(&self, name: &str) -> Result<()> {
+        self.call("remove a network", async |api| api.remove_network(name).await)
     }
 }
 
@@ -182,7 +203,7 @@ pub(super) fn until_none<T: Sync>(
     let mut retries = 0..8;
     loop {
         match (at_once(&find()?, &act).into_iter().collect(), retries.next()) {
-            (Err(_), Some(retry)) => std::thread::sleep(std::time::Duration::from_millis(20 * retry * retry)),
+            (Err(_), Some(retry)) => std::thread::sleep(Duration::from_millis(20 * retry * retry)),
             (outcome, _) => return outcome,
         }
     }

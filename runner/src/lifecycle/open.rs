@@ -99,10 +99,10 @@ fn enter(life: &Life, wish: &Wish) -> Result<Session> {
         }
     } else if differs || was.pins != request.pins || was.digest != instance.record.digest {
         let command = change::move_to(life, &instance, wish)?;
-        return Ok(Session { instance, command, supervisor: None });
+        return Ok(Session { instance, command, single_run: None });
     }
     let command = bind::command(&BindingParts::new(&instance, &project.bundle, wish).binding())?;
-    Ok(Session { instance, command, supervisor: None })
+    Ok(Session { instance, command, single_run: None })
 }
 
 /// Shows how the settings differ from what the sandbox last ran with, and refuses what its files cannot survive.

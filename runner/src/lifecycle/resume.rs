@@ -21,39 +21,56 @@ fn digest_path(instance: &Instance) -> PathBuf {
     instance.folder().join("containers.sha256")
 }
 
-/// Whether the engine still has what the agent left outside of its mounts.
-pub(super) fn has_files(instance: &Instance) -> Result<bool> {
-    Ok(instance.record.has_run
-        && (!instance.engine.names(Object::Container, &instance.with_role(AGENT))?.is_empty()
-            || instance.engine.has_image(&snapshot_tag(instance))?))
+/// What the engine has of a sandbox's earlier runs.
+#[derive(Default)]
+pub(super) struct Remains {
+    networks: Vec<String>,
+    containers: Vec<String>,
+    has_agent: bool,
+    /// Of no interest while the agent's container is there.
+    has_snapshot: bool,
 }
 
-/// Gives the networks and containers that can be used again. Mounts, limits and networks are fixed when a container is
-/// made. So if they differ or one is gone, the agent's container is saved as an image, and all are made again.
-pub(super) fn reuse(instance: &Instance, deployment: &mut Deployment) -> Result<Vec<String>> {
-    let (engine, wanted, snapshot) = (&instance.engine, deployment.containers_digest(), snapshot_tag(instance));
-    if !instance.record.has_run {
-        store::write_derived(&digest_path(instance), wanted, 0o600)?;
-        return Ok(Vec::new());
+impl Remains {
+    pub fn of(instance: &Instance) -> Result<Self> {
+        if !instance.record.has_run {
+            return Ok(Self::default());
+        }
+        let names = |object| instance.engine.names(object, &instance.filter());
+        let (networks, containers) = (names(Object::Network)?, names(Object::Container)?);
+        let has_agent = containers.contains(&instance.container(AGENT));
+        let has_snapshot = !has_agent && instance.engine.has_image(&snapshot_tag(instance))?;
+        Ok(Self { networks, containers, has_agent, has_snapshot })
     }
-    let networks = engine.names(Object::Network, &instance.filter())?;
-    let containers = engine.names(Object::Container, &instance.filter())?;
-    let mut needed = deployment.spec.containers.iter().filter(|(_, container)| container.start != Start::OnDemand);
-    if networks.len() == Net::ALL.len()
-        && needed.all(|(name, _)| containers.contains(&instance.container(name)))
-        && fs::read_to_string(digest_path(instance)).is_ok_and(|digest| digest == wanted)
-    {
-        return Ok([networks, containers].concat());
+
+    /// Whether the engine still has what the agent left outside of its mounts.
+    pub fn has_files(&self) -> bool {
+        self.has_agent || self.has_snapshot
     }
-    if containers.contains(&instance.container(AGENT)) {
-        engine.commit(&instance.container(AGENT), &snapshot)?;
+
+    /// Gives the networks and containers that can be used again. Mounts, limits and networks are fixed when a container
+    /// is made. So if they differ or one is gone, the agent's container is saved as an image, and all are made again.
+    pub fn reuse(self, instance: &Instance, deployment: &mut Deployment) -> Result<Vec<String>> {
+        let (engine, wanted, snapshot) = (&instance.engine, deployment.containers_digest(), snapshot_tag(instance));
+        if !instance.record.has_run {
+            store::write_derived(&digest_path(instance), wanted, 0o600)?;
+            return Ok(Vec::new());
+        }
+        let mut needed = deployment.spec.containers.iter().filter(|(_, container)| container.start != Start::OnDemand);
+        if self.networks.len() == Net::ALL.len()
+            && needed.all(|(name, _)| self.containers.contains(&instance.container(name)))
+            && fs::read_to_string(digest_path(instance)).is_ok_and(|digest| digest == wanted)
+        {
+            return Ok([self.networks, self.containers].concat());
+        }
+        if self.has_agent {
+            engine.commit(&instance.container(AGENT), &snapshot)?;
+        }
+        engine.remove(Object::Container, &instance.filter())?;
+        store::write(&digest_path(instance), wanted)?;
+        if let Some(agent) = deployment.spec.containers.get_mut(AGENT).filter(|_| self.has_files()) {
+            agent.image = Image::Named(snapshot);
+        }
+        Ok(self.networks)
     }
-    engine.remove(Object::Container, &instance.filter())?;
-    store::write(&digest_path(instance), wanted)?;
-    if let Some(agent) = deployment.spec.containers.get_mut(AGENT)
-        && engine.has_image(&snapshot)?
-    {
-        agent.image = Image::Named(snapshot);
-    }
-    Ok(networks)
 }

@@ -7,7 +7,7 @@ use hole_compiler::spec::{AGENT, SIDECAR};
 
 use super::binding::{BindingParts, gather};
 use super::supervisor::Supervisor;
-use super::{Wish, attach, change, guard, hooks, host_files, images, resume, teardown};
+use super::{Wish, attach, change, guard, hooks, host_files, images, resume, shared_egress, teardown};
 use crate::engine::{Engine, Lines, Object, at_once};
 use crate::features::{self, Bound, FEATURES};
 use crate::instance::{Instance, Lease, Life, Phase, notices, registry};
@@ -21,8 +21,13 @@ const SUBNET_TRIES: usize = 8;
 pub struct Session {
     pub(super) instance: Instance,
     pub(super) command: Vec<String>,
-    /// Only a single run has one: a kept sandbox does not end with this process.
-    pub(super) supervisor: Option<Supervisor>,
+    /// A kept sandbox does not end with this process.
+    pub(super) single_run: Option<SingleRun>,
+}
+
+pub(super) struct SingleRun {
+    supervisor: Supervisor,
+    has_sidecar: bool,
 }
 
 impl Session {
@@ -32,11 +37,11 @@ impl Session {
 
     /// Runs the agent to its end, and ends a sandbox that is not kept.
     pub fn run(self) -> Result<Exit> {
-        let Self { instance, command, supervisor } = self;
+        let Self { instance, command, single_run } = self;
         let outcome = attach::enter(&instance, &command);
-        if supervisor.is_some() {
+        if let Some(SingleRun { has_sidecar, .. }) = single_run {
             // What the agent left running must not change files after they were listed.
-            at_once([AGENT, SIDECAR], |name| {
+            at_once([AGENT].into_iter().chain(has_sidecar.then_some(SIDECAR)), |name| {
                 instance.engine.freeze(&instance.container(name)).unwrap_or_else(log::debug)
             });
         }
@@ -44,8 +49,8 @@ impl Session {
             feature.finished(&instance).unwrap_or_else(|error| ui::warn_of(&error));
         }
         // A person gets the prompt back at once. A script may count on everything being gone.
-        if let Some(supervisor) = supervisor.filter(|_| !attach::has_terminal() || !instance.is_looked_after()) {
-            dismiss(&instance, supervisor);
+        if let Some(run) = single_run.filter(|_| !attach::has_terminal() || !instance.is_looked_after()) {
+            dismiss(&instance, run.supervisor);
         }
         outcome
     }
@@ -64,7 +69,10 @@ pub(super) fn start(mut instance: Instance, lease: Lease, wish: &Wish, source: O
     let mut supervisor =
         Supervisor::spawn(&instance, &lease).inspect_err(|_| drop(teardown::end(&lease, &instance)))?;
     match bring_up(&mut instance, &mut supervisor, wish, source) {
-        Ok(command) => Ok(Session { supervisor: (!instance.record.kept).then_some(supervisor), instance, command }),
+        Ok(command) => {
+            let run = SingleRun { supervisor, has_sidecar: wish.project.bundle.sandbox().docker.is_some() };
+            Ok(Session { single_run: (!instance.record.kept).then_some(run), instance, command })
+        }
         Err(error) => {
             // Whatever failed under a `hole stop` did so because of it.
             let error = if instance.halt_reason().is_some() { instance.loss() } else { error };
@@ -114,9 +122,11 @@ fn bring_up(
 }
 
 /// Binds the bundle and starts its containers, with the filter in force. That is done again if `hole allow` has changed
-/// the allow-list meanwhile, or another network has taken a subnet.
+/// the allow-list meanwhile, or if the sandbox gets other subnets.
 fn deploy(instance: &mut Instance, bundle: &mut Bundle, facts: &HostFacts, wish: &Wish) -> Result<(Deployment, Lines)> {
     let (mut is_first, mut taken) = (true, Vec::new());
+    let pool = Subnets::pool(bundle.sandbox());
+    shared_egress::join(instance, pool);
     loop {
         let parts = BindingParts::new(instance, bundle, wish);
         let mut deployment = bind::bind(&parts.binding(), facts)?;
@@ -124,13 +134,18 @@ fn deploy(instance: &mut Instance, bundle: &mut Bundle, facts: &HostFacts, wish:
             ui::warnings(&deployment.warnings);
             deployment.banner.iter().for_each(|line| ui::say(format_args!("hole: {}", ui::printable(line))));
         }
-        images::provide(instance, bundle, &deployment, wish.request.rebuild && is_first, resume::has_files(instance)?)?;
+        let remains = resume::Remains::of(instance)?;
+        images::provide(instance, bundle, &deployment, wish.request.rebuild && is_first, remains.has_files())?;
         is_first = false;
+        // Only now, since a start that `bind` refuses makes nothing; and not after a try that has failed.
+        if taken.is_empty() && shared_egress::provide(instance, pool)? {
+            continue;
+        }
         host_files::make_host_files(&deployment)?;
         guard::link_guard(&instance.home, &instance.engine, deployment.site.guard_folder().as_ref())?;
         let bound = Bound { binding: &parts.binding(), facts, deployment: &deployment };
         FEATURES.iter().try_for_each(|feature| feature.bound(instance, &bound))?;
-        let present = if instance.record.kept { resume::reuse(instance, &mut deployment)? } else { Vec::new() };
+        let present = if instance.record.kept { remains.reuse(instance, &mut deployment)? } else { Vec::new() };
 
         let life = lock(instance)?;
         if let Some(changed) = change::take_pending(&life, bundle)? {
@@ -141,7 +156,7 @@ fn deploy(instance: &mut Instance, bundle: &mut Bundle, facts: &HostFacts, wish:
         // A container that is used again holds the only copy of its files.
         let is_movable = taken.len() < SUBNET_TRIES && !present.contains(&instance.container(AGENT));
         match instance.engine.deploy(&deployment, &present) {
-            Err(error) if is_movable && Engine::is_subnet_conflict(&error) => {
+            Err(error) if is_movable && (Engine::is_fault_of_networks(&error) || shared_egress::has_gone(instance)) => {
                 drop(life);
                 taken.push(instance.record.subnets);
                 move_to_free_subnets(instance, bundle, &taken)?;

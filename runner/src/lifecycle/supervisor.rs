@@ -14,7 +14,7 @@ use std::time::Duration;
 use std::{fs, panic, thread};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use hole_compiler::spec::AGENT;
+use hole_compiler::spec::{AGENT, GATEWAY};
 use itertools::Itertools;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
@@ -135,7 +135,11 @@ fn watch_over(instance: &Instance, hole: &UnixStream, lines: &Lines) -> Result<(
     if !is_abandoned {
         instance.engine.kill(&instance.filter()).unwrap_or_else(|error| ui::warn_of(&error));
     }
-    lines.iter().for_each(|(_, line)| drop(line.shutdown(std::net::Shutdown::Both)));
+    // The teardown is quicker if it finds the gateway running.
+    lines
+        .iter()
+        .filter(|(name, _)| !is_abandoned || name != GATEWAY)
+        .for_each(|(_, line)| drop(line.shutdown(std::net::Shutdown::Both)));
     ended.set();
     if watchers.recv_timeout(WATCHERS_END_WITHIN) == Err(RecvTimeoutError::Timeout) {
         log::debug("a watcher did not return");

@@ -86,7 +86,7 @@ pub(super) fn end(lease: &Lease, instance: &Instance) -> Result<()> {
     let stays = instance.record.kept && instance.record.has_run;
     let stopped = match stays {
         true => instance.engine.kill(&instance.filter()),
-        false => instance.engine.remove(Object::Container, &instance.filter()),
+        false => instance.engine.dismantle(&instance.site(), &instance.filter()),
     };
     for feature in FEATURES {
         feature.halted(instance).unwrap_or_else(|error| ui::warn_of(&error));

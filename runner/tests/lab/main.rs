@@ -17,6 +17,7 @@ mod ports;
 mod programs;
 mod races;
 mod review;
+mod shared_egress;
 mod sidecar;
 mod stacks;
 mod test_bed;

@@ -30,8 +30,15 @@ impl Engine<'_> {
         self.list(&["ps", "--format={{.Names}}"]).success().lines()
     }
 
+    /// All but the shared ones.
     pub fn networks(&self) -> Vec<String> {
-        self.list(&["network", "ls", "--format={{.Name}}"]).success().lines()
+        let (all, shared) = (self.list(&["network", "ls", "--format={{.Name}}"]), self.shared_networks());
+        all.success().lines().into_iter().filter(|name| !shared.contains(name)).collect()
+    }
+
+    /// The egress networks that outlast their sandboxes.
+    pub fn shared_networks(&self) -> Vec<String> {
+        self.list(&["network", "ls", "--format={{.Name}}", "--filter=label=hole.role=egress"]).success().lines()
     }
 
     pub fn volumes(&self) -> Vec<String> {
@@ -63,7 +70,7 @@ impl Engine<'_> {
         self.run(&["inspect", name]).success().json()[0].take()
     }
 
-    /// Waits until there is no container, network or volume.
+    /// Waits until there is no container, volume or network, but for a shared one.
     #[track_caller]
     pub fn assert_nothing_left(&self) {
         let all = || [self.containers(), self.networks(), self.volumes()].concat();

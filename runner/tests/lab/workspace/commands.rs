@@ -121,8 +121,11 @@ fn destroy_and_uninstall_take_only_what_is_holes() {
         user.hole(command).code(1).stderr_has("uncommitted files: 1");
     }
     assert_eq!(listed(&user, "a")["state"], "running");
+    user.apply("", "true").success();
+    assert_eq!(user.engine().shared_networks().len(), 1);
     user.hole("destroy --force").success();
     user.engine().assert_nothing_left();
+    assert_eq!(user.engine().shared_networks(), [""; 0]);
     let images = docker("images --format={{.Repository}}");
     assert!(!images.iter().any(|image| image.starts_with("localhost/hole-")), "{images:?}");
     assert!(["debian", "example.test/built-on-hole"].iter().all(|it| images.contains(&it.to_string())), "{images:?}");
