@@ -19,6 +19,8 @@ use super::diagnosis::if_present;
 use super::{Engine, at_once};
 use crate::store::Home;
 
+const RELEASED_WITHIN: Duration = Duration::from_secs(20);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Object {
     Container,
@@ -166,6 +168,15 @@ impl Engine {
         let options = Some(LogsOptions { stderr: true, ..Default::default() });
         self.call("read a container's log", async |api| {
             api.logs(container, options).map_ok(|it| it.to_string()).try_collect().await
+        })
+    }
+
+    /// Returns when a container that has ended has lost its network. Podman closes its streams well before that.
+    pub fn await_release(&self, container: &str) -> Result<()> {
+        self.call("wait for a container's end", async |api| {
+            // Its exit code comes as an error.
+            let _ = tokio::time::timeout(RELEASED_WITHIN, api.wait_container(container, None).try_next()).await;
+            Ok(())
         })
     }
 

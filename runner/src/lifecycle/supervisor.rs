@@ -161,7 +161,10 @@ fn await_end(instance: &Instance, events: &Receiver<Event>) -> bool {
             Ok(Event::ContainerEnded(_)) => return false,
             Err(_) if !instance.phase().is_live() => {}
             Err(_) => {
-                lost.drain(..).for_each(|name| FEATURES.iter().for_each(|feature| feature.lost(instance, &name)));
+                for name in lost.drain(..) {
+                    instance.engine.await_release(&instance.container(&name)).unwrap_or_else(log::debug);
+                    FEATURES.iter().for_each(|feature| feature.lost(instance, &name));
+                }
                 if let Some(life) = change::has_pending(instance).then(|| instance.try_lock()).flatten() {
                     change::fail_closed(&life, || change::finish_pending(&life)).unwrap_or_else(|it| ui::warn_of(&it));
                 }
