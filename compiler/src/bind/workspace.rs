@@ -1,5 +1,6 @@
 //! A workspace in a volume instead of the project's folder, and the sandbox's SSH key.
 
+mod history;
 mod remote;
 mod ssh;
 
@@ -7,6 +8,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
+pub use history::{HOST_BRANCHES, History, fetched_branches};
 pub use remote::Remote;
 
 use super::{Binding, Deployment};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hole_compiler::bind::Binding;
-use hole_compiler::bind::workspace::Remote;
+use hole_compiler::bind::workspace::{History, Remote};
 use hole_compiler::settings::{Ssh, Workspace};
 use itertools::Itertools;
 
@@ -105,18 +105,14 @@ pub(super) fn fill(instance: &Instance, workspace: &Workspace, origin: Option<&R
         return Ok(());
     }
     let (inherited, downloaded) = (instance.folder().join(INHERITED), instance.folder().join(DOWNLOADED));
-    let (source, refspecs): (_, &[&str]) = match workspace {
-        _ if inherited.exists() => {
-            (project(instance).at(&inherited), &["refs/heads/*:refs/heads/*", "refs/remotes/*:refs/remotes/*"])
-        }
-        Workspace::Clone { url: Some(_), .. } => {
-            (project(instance).at(&downloaded), &["refs/heads/*:refs/remotes/origin/*"])
-        }
-        Workspace::Clone { url: None, .. } => {
+    let Some(history) = History::of(workspace, inherited.exists()) else { return Ok(()) };
+    let source = match history {
+        History::Inherited => project(instance).at(&inherited),
+        History::Downloaded => project(instance).at(&downloaded),
+        History::Project => {
             ui::say("hole: the clone starts from your last commit; what is not committed stays out");
-            (project(instance), &[service::HOST_BRANCHES, "refs/remotes/origin/*:refs/remotes/origin/*"])
+            project(instance)
         }
-        Workspace::Mounted | Workspace::Scratch => return Ok(()),
     };
     let branch = match workspace {
         Workspace::Clone { branch: Some(branch), .. } => Some(branch.to_string()),
@@ -125,7 +121,7 @@ pub(super) fn fill(instance: &Instance, workspace: &Workspace, origin: Option<&R
 
     let progress = Progress::start("filling the clone");
     step(instance, &["begin", &source.object_format()?], Duration::MAX)?;
-    push(instance, &source, refspecs).context("cannot send the history into the sandbox")?;
+    push(instance, &source, history).context("cannot send the history into the sandbox")?;
     let origin = origin.map(Remote::to_string).unwrap_or_default();
     let left_out = step(instance, &["finish", &branch.unwrap_or_default(), &origin], Duration::MAX)?;
     drop(progress);
@@ -137,7 +133,7 @@ fn step(instance: &Instance, arguments: &[&str], deadline: Duration) -> Result<S
     instance.engine.output(&instance.as_user(&[&["sh", "/opt/hole/clone"], arguments].concat())?, Some(deadline))
 }
 
-fn push(instance: &Instance, source: &Repository, refspecs: &[&str]) -> Result<()> {
+fn push(instance: &Instance, source: &Repository, history: History) -> Result<()> {
     if source.is_empty() {
         return Ok(());
     }
@@ -145,9 +141,8 @@ fn push(instance: &Instance, source: &Repository, refspecs: &[&str]) -> Result<(
     let mut push = source.git_for_push()?;
     push.args(["-c", "push.negotiate=false", "push", "--quiet"])
         .args(["--no-verify", "--no-signed", "--recurse-submodules=no", "--receive-pack", &receiver])
-        .args([&service::url(instance), "refs/tags/*:refs/tags/*"])
-        .args(refspecs)
-        .args(source.has_commits().then_some("HEAD:refs/hole/start"));
+        .arg(service::url(instance))
+        .args(history.refspecs(source.has_commits()));
     // A push that tells git of a new cut in a shallow history can lose the refs after it, so each cut gets a try.
     if (0..source.shallow_cuts()).any(|_| output(&mut push).is_ok()) {
         return Ok(());

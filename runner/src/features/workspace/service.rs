@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use hole_compiler::bind;
 use hole_compiler::bind::workspace::Remote;
+use hole_compiler::bind::workspace::{HOST_BRANCHES, fetched_branches};
 use hole_compiler::settings::Workspace;
 use hole_compiler::spec::on_demand::{self, READER};
 use hole_compiler::spec::{AGENT, Image, WORKSPACE};
@@ -19,7 +20,6 @@ use crate::ui::{self, Exit};
 
 /// No such folder exists: git only hands the path to the command that stands in for its server.
 pub const FOLDER_OF_SANDBOXES: &str = "/hole/";
-pub(super) const HOST_BRANCHES: &str = "+refs/heads/*:refs/remotes/host/*";
 
 pub(super) fn url(instance: &Instance) -> String {
     format!("file://{FOLDER_OF_SANDBOXES}{}", instance.id())
@@ -27,10 +27,6 @@ pub(super) fn url(instance: &Instance) -> String {
 
 fn remote_name(instance: &Instance) -> String {
     format!("hole-{}", instance.id())
-}
-
-fn fetched_branches(instance: &Instance) -> String {
-    format!("+refs/heads/*:refs/remotes/{}/*", remote_name(instance))
 }
 
 fn home_assignment(instance: &Instance) -> Result<String> {
@@ -53,7 +49,11 @@ pub(super) fn fetch_command(instance: &Instance) -> String {
     if has_own_remote(instance) {
         format!("git fetch {}", remote_name(instance))
     } else {
-        format!("git fetch --upload-pack 'hole upload-pack' {} '{}'", url(instance), fetched_branches(instance))
+        format!(
+            "git fetch --upload-pack 'hole upload-pack' {} '{}'",
+            url(instance),
+            fetched_branches(&remote_name(instance))
+        )
     }
 }
 
@@ -84,7 +84,7 @@ fn add_remote(instance: &Instance) -> Result<()> {
         ("url", url(instance)),
         ("uploadpack", upload_pack),
         ("receivepack", command_line(instance, "receive-pack")?),
-        ("fetch", fetched_branches(instance)),
+        ("fetch", fetched_branches(&remote_name(instance))),
         ("push", HOST_BRANCHES.into()),
         // Tags have no namespace, so the agent's would pass for the project's.
         ("tagOpt", "--no-tags".into()),
