@@ -14,9 +14,9 @@ use crate::ui;
 
 /// The environment variables that hole itself reads.
 pub mod variable {
+    pub use hole_compiler::settings::{HOLE_PROJECT_SETTINGS_FILE, HOLE_SETTINGS_FILE};
+
     pub const HOLE_HOME: &str = "HOLE_HOME";
-    pub const HOLE_PROJECT_SETTINGS_FILE: &str = "HOLE_PROJECT_SETTINGS_FILE";
-    pub const HOLE_SETTINGS_FILE: &str = "HOLE_SETTINGS_FILE";
     pub const HOLE_RUNTIME: &str = "HOLE_RUNTIME";
 }
 

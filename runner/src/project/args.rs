@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use hole_compiler::model::recipe::{self, Kind};
-use hole_compiler::settings::{EnvFile, Library, Overrides, Run, Selection, Ssh, Workspace};
+use hole_compiler::settings::{EnvFile, Library, Overrides, Run, Selection, Ssh, Workspace, set_variables};
 use hole_compiler::value::{
     Branch, CpuLimit, Expansion, ImageRef, MemorySize, Name, PathSpec, PortMapping, VariableName,
 };
@@ -212,33 +212,7 @@ impl SandboxArgs {
             given.extend(EnvFile { named: path, real: &real, links: &links, bytes: &bytes }.variables(dir)?);
         }
         given.extend(self.forgotten().into_iter().map(|name| (name, Some(String::new()))));
-        for text in &self.env {
-            let (name, value) = text.split_once('=').map_or((&**text, None), |(name, value)| (name, Some(value)));
-            given.push((name.parse().context("--env")?, value.map(str::to_owned)));
-        }
-        let mut names = Vec::new();
-        for (name, value) in given {
-            match value {
-                _ if name.as_str() == "HOME" => bail!("HOME cannot be set: the sandbox's home has the path of yours"),
-                Some(_) if StandIns::VARIABLES.contains(&name.as_str()) => {
-                    let cause = format!("--env and --env-file cannot set {name}, which chooses hole's settings");
-                    return Err(ui::hint(cause, "set it in your shell instead"));
-                }
-                Some(value) => drop(variables.insert(name.to_string(), value)),
-                None if variables.contains_key(name.as_str()) => {}
-                None => return Err(ui::hint(unset(&name, &self.env), "set it on the host, or write NAME=VALUE")),
-            }
-            names.push(name);
-        }
-        Ok(names)
-    }
-}
-
-/// A lone word in a file may be part of a secret, so only a word of the command line is repeated.
-fn unset(name: &VariableName, typed: &[String]) -> String {
-    match typed.iter().any(|word| word == name.as_str()) {
-        true => format!("--env {name} has no value, and the host has no such variable"),
-        false => "a line of --env-file has no value, and the host has no variable of that name".to_owned(),
+        Ok(set_variables(given, &self.env, variables)?)
     }
 }
 

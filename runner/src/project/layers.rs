@@ -69,16 +69,11 @@ impl StandIns {
         path.strip_prefix(dir).map_or_else(|_| from_home(&path), |inside| inside.display().to_string())
     }
 
-    /// The user's settings for a run on `dir`. A file that lies in the project is the project's, whoever names it.
+    /// The user's settings for a run on `dir`.
     pub fn read_personal(&self, home: &Home, dir: &Path) -> Result<(Option<Settings>, Scope)> {
         let path = self.global_path(home);
-        let mut way = path.canonicalize().into_iter().chain(host::links_on_the_way(&path).into_iter().flatten());
-        // A project that holds hole's home holds the trust record too, so asking would gain nothing.
-        let scope = if way.any(|it| it.starts_with(dir)) && !home.path().starts_with(dir) {
-            Scope::Project
-        } else {
-            Scope::Global
-        };
+        let way = path.canonicalize().into_iter().chain(host::links_on_the_way(&path).into_iter().flatten());
+        let scope = settings::personal_scope(way, dir, home.path());
         Ok((self.read_global(home, scope)?, scope))
     }
 
@@ -112,7 +107,7 @@ fn is_absent(path: &Path) -> bool {
 
 /// Whether `path` leaves `dir` by a link that lies in it, which a repository or an agent can have set.
 fn leads_out(dir: &Path, path: &Path) -> Option<PathBuf> {
-    let real = path.ancestors().find_map(|it| it.canonicalize().ok()).filter(|real| !real.starts_with(dir))?;
+    let real = host::real_path(path).ok().filter(|real| !real.starts_with(dir))?;
     host::links_on_the_way(path).is_none_or(|links| links.iter().any(|link| link.starts_with(dir))).then_some(real)
 }
 

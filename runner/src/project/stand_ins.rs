@@ -19,7 +19,7 @@ pub struct StandIns {
 }
 
 impl StandIns {
-    pub const VARIABLES: [&str; 2] = [HOLE_SETTINGS_FILE, HOLE_PROJECT_SETTINGS_FILE];
+    const VARIABLES: [&str; 2] = [HOLE_SETTINGS_FILE, HOLE_PROJECT_SETTINGS_FILE];
 
     pub fn of_shell() -> Self {
         Self::of(&BTreeMap::new())

@@ -1,0 +1,69 @@
+//! The variables of `--env` and `--env-file`. Their values are secrets, which no message quotes.
+
+use std::collections::BTreeMap;
+
+use crate::diagnostic::Diagnostic;
+use crate::value::VariableName;
+
+pub const HOLE_SETTINGS_FILE: &str = "HOLE_SETTINGS_FILE";
+pub const HOLE_PROJECT_SETTINGS_FILE: &str = "HOLE_PROJECT_SETTINGS_FILE";
+
+/// Lays the variables of files, and then the `typed` words of `--env`, over the host's. Gives their names.
+pub fn set_variables(
+    mut given: Vec<(VariableName, Option<String>)>,
+    typed: &[String],
+    variables: &mut BTreeMap<String, String>,
+) -> Result<Vec<VariableName>, Diagnostic> {
+    for text in typed {
+        let (name, value) = text.split_once('=').map_or((&**text, None), |(name, value)| (name, Some(value)));
+        let name = name.parse().map_err(|error| Diagnostic::error(format!("--env: {error}")))?;
+        given.push((name, value.map(str::to_owned)));
+    }
+    let set = |(name, value): (VariableName, Option<String>)| {
+        match (name.as_str(), value) {
+            ("HOME", _) => {
+                return Err(Diagnostic::error("HOME cannot be set: the sandbox's home has the path of yours"));
+            }
+            (HOLE_SETTINGS_FILE | HOLE_PROJECT_SETTINGS_FILE, Some(_)) => {
+                let cause = format!("--env and --env-file cannot set {name}, which chooses hole's settings");
+                return Err(Diagnostic::error(cause).hint("set it in your shell instead"));
+            }
+            (name, Some(value)) => drop(variables.insert(name.to_owned(), value)),
+            (name, None) if variables.contains_key(name) => {}
+            (name, None) => return Err(unset(name, typed).hint("set it on the host, or write NAME=VALUE")),
+        }
+        Ok(name)
+    };
+    given.into_iter().map(set).collect()
+}
+
+/// A lone word in a file may be part of a secret, so only a word of the command line is repeated.
+fn unset(name: &str, typed: &[String]) -> Diagnostic {
+    Diagnostic::error(match typed.iter().any(|word| word == name) {
+        true => format!("--env {name} has no value, and the host has no such variable"),
+        false => "a line of --env-file has no value, and the host has no variable of that name".to_owned(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn set(file: &[(&str, Option<&str>)], typed: &[&str]) -> Result<BTreeMap<String, String>, String> {
+        let given = file.iter().map(|(name, value)| (name.parse().unwrap(), value.map(str::to_owned))).collect();
+        let typed: Vec<_> = typed.iter().map(|word| word.to_string()).collect();
+        let mut variables = ["OWN", "HOME", HOLE_SETTINGS_FILE].map(|name| (name.into(), "host".into())).into();
+        set_variables(given, &typed, &mut variables).map(|_| variables).map_err(|error| error.message)
+    }
+
+    #[test]
+    fn the_command_line_wins_and_nothing_moves_the_home_or_the_settings() {
+        let variables = set(&[("A", Some("file")), ("OWN", None)], &["A=x=y", HOLE_SETTINGS_FILE]).unwrap();
+        assert_eq!([&variables["A"], &variables["OWN"]], ["x=y", "host"]);
+        for word in ["HOME", "HOME=/x", "HOLE_SETTINGS_FILE=/x", "HOLE_PROJECT_SETTINGS_FILE="] {
+            assert!(set(&[], &[word]).unwrap_err().contains("cannot"), "{word}");
+        }
+        assert!(set(&[], &["s3cret"]).unwrap_err().contains("s3cret"));
+        assert!(!set(&[("s3cret", None)], &[]).unwrap_err().contains("s3cret"));
+    }
+}
