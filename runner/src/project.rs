@@ -109,6 +109,18 @@ impl Project {
         })
     }
 
+    /// One that runs a bundle which was compiled earlier, from `settings_files`.
+    pub fn of_bundle(
+        bundle: Bundle,
+        settings_files: Vec<PathBuf>,
+        (dir, selection, variables): (PathBuf, Selection, BTreeMap<String, String>),
+    ) -> Result<Self> {
+        let (agent, profile) =
+            (bundle.sandbox().recipes.to_start(selection.agent.as_ref())?, selection.profile.clone());
+        let (profiles, reads) = Default::default();
+        Ok(Self { dir, agent, profile, profiles, bundle, variables, settings_files, selection, reads })
+    }
+
     pub fn stand_ins(&self) -> StandIns {
         StandIns::of(&self.variables)
     }
@@ -160,7 +172,7 @@ fn in_surroundings(
 ) -> Result<Config> {
     // Without the values of --env, which must not decide what is mounted or hidden.
     let expansion = Expansion { home: &host::home_folder()?, project: dir, variables: &host_variables() };
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let real = |path: &Path| host::real_path(path).unwrap_or_else(|_| path.to_owned());
     Ok(resolve(Some(&Surroundings { expansion, enclosing: &enclosing::settings_above(home, dir)?, real: &real }))?)
 }
 

@@ -14,18 +14,9 @@ pub fn load(home: &Home, args: &SandboxArgs, folder: &Path) -> Result<Project> {
         let cause = "--bundle runs the bundle as it is, so no profile or flag can change the sandbox";
         return Err(ui::hint(cause, "leave them out, or put them in the settings and run `hole compile`"));
     }
-    let bundle = bundle_folder::verified(folder)?;
-    let agent = bundle.sandbox().recipes.to_start(selection.agent.as_ref())?;
-    let settings_files = vec![std::path::absolute(folder)?];
-    Ok(Project {
-        dir,
-        agent,
-        profile: None,
-        profiles: Vec::new(),
-        bundle,
-        variables,
-        settings_files,
-        selection,
-        reads: Vec::new(),
-    })
+    Project::of_bundle(
+        bundle_folder::verified(folder)?,
+        vec![std::path::absolute(folder)?],
+        (dir, selection, variables),
+    )
 }

@@ -100,7 +100,7 @@ fn without_its_project(kept: &Instance) -> Result<Option<Project>> {
         return Ok(None);
     }
     ui::warn(format_args!("{} is gone, so {} has the settings that it last ran with", dir.display(), kept.id()));
-    Ok(Some(record.args.with_bundle(bundle, record.agent.clone(), record.settings_files.clone())))
+    record.args.with_bundle(bundle, record.agent.clone(), record.settings_files.clone()).map(Some)
 }
 
 /// A slip in the name of a clone would otherwise put the agent on the real project, unseen.

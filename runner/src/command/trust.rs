@@ -43,8 +43,8 @@ pub fn run(args: Args) -> Result<Exit> {
     let home = Home::locate()?;
     match args.action.unwrap_or(Action::List) {
         Action::List => list(&home, args.json),
-        Action::Show { path } => show(&home, &real(&path)?, args.json),
-        Action::Revoke { path, all } => revoke(&home, (!all).then(|| real(&path)).transpose()?.as_deref()),
+        Action::Show { path } => show(&home, &host::real_path(&path)?, args.json),
+        Action::Revoke { path, all } => revoke(&home, (!all).then(|| host::real_path(&path)).transpose()?.as_deref()),
     }
 }
 
@@ -93,9 +93,4 @@ fn revoke(home: &Home, project: Option<&Path>) -> Result<Exit> {
         ui::say("hole: there was nothing to revoke");
     }
     Ok(Exit::FINE)
-}
-
-/// A project that is gone can still be named.
-fn real(path: &Path) -> Result<PathBuf> {
-    Ok(path.canonicalize().or_else(|_| std::path::absolute(path))?)
 }

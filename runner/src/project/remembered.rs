@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use anyhow::Result;
 use hole_compiler::bundle::Bundle;
 use hole_compiler::settings::Selection;
 use hole_compiler::value::{Name, VariableName};
@@ -34,22 +35,11 @@ impl SandboxArgs {
     }
 
     /// The remembered project, where nothing of it can be read any more. The variables of flags stay unset.
-    pub fn with_bundle(&self, bundle: Bundle, agent: Name, settings_files: Vec<PathBuf>) -> Project {
+    pub fn with_bundle(&self, bundle: Bundle, agent: Name, settings_files: Vec<PathBuf>) -> Result<Project> {
         let Remembered { dir, selection, env_files, .. } = self.earlier.clone().unwrap_or_default();
         let mut variables = if env_files.is_empty() { host_variables() } else { BTreeMap::new() };
         selection.overrides.environment.iter().for_each(|name| drop(variables.remove(name.as_str())));
-        let profile = selection.profile.clone();
-        Project {
-            dir,
-            agent,
-            profile,
-            profiles: Vec::new(),
-            bundle,
-            variables,
-            settings_files,
-            selection,
-            reads: Vec::new(),
-        }
+        Project::of_bundle(bundle, settings_files, (dir, Selection { agent: Some(agent), ..selection }, variables))
     }
 
     /// The settings files that the sandbox was last started with, whatever this shell names.
