@@ -22,6 +22,7 @@ jobs:
       - run: rustup update stable
       - name: Let the lab's rootless Podman make user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: sudo modprobe br_netfilter
       - run: sudo env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" bash .ci/run
 
   install:

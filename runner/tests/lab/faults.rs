@@ -279,7 +279,7 @@ fn twenty_starts_at_once_get_distinct_subnets_and_one_build() {
         starts.into_iter().map(|start| start.join().unwrap()).collect()
     });
     let addresses = BTreeSet::from_iter(sandboxes.iter().map(|it| it.sh("hostname -I").success().stdout));
-    assert_eq!(addresses.len(), 20);
+    assert_eq!((addresses.len(), user.engine().shared_networks().len()), (20, 1));
     let builds = user.read("../builds");
     let agent_builds: Vec<_> = builds.lines().filter(|tag| tag.contains("hole-agent")).collect();
     assert_eq!(agent_builds.len(), 1, "{builds}");
