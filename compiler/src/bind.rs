@@ -135,9 +135,12 @@ pub fn command(binding: &Binding) -> Result<Vec<String>, Diagnostics> {
 /// The deliveries that move a running sandbox's filter, and nothing else, to this bundle.
 pub fn bind_gateway(binding: &Binding, facts: &network::Facts) -> Result<BTreeMap<String, Delivery>, Diagnostics> {
     let mut deployment = Deployment::new(binding);
-    network::bind(binding, facts, &mut deployment)?;
-    let follower =
-        deployment.spec.containers.contains_key(SIDECAR).then(|| (SIDECAR.to_owned(), sidecar::follow_allow_list()));
+    network::bind(binding, &network::Facts { is_live_change: true, ..facts.clone() }, &mut deployment)?;
+    let follower = deployment
+        .spec
+        .containers
+        .contains_key(SIDECAR)
+        .then(|| (SIDECAR.to_owned(), sidecar::follow_allow_list(&deployment)));
     Ok(deployment.deliveries.remove_entry(GATEWAY).into_iter().chain(follower).collect())
 }
 

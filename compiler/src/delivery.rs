@@ -3,16 +3,24 @@
 //! Values of variables and secrets reach a container in no other way, so none of this can be printed.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::value::Host;
+use crate::value::NoProxy;
 
 /// The tmpfs that a delivery's files are unpacked in. Those of earlier deliveries stay.
 pub const FOLDER: &str = "/run/hole";
+/// Where the gateway has a folder of its sandbox's own on the host.
+pub const EXCHANGE: &str = "/run/exchange";
+/// The socket there that leads to a proxy on the host's loopback.
+pub const RELAY_SOCKET: &str = "proxy.socket";
+/// The gateway's dnsmasq for exact names and that for wildcards: the name of its file, and its port.
+pub const RESOLVERS: [(&str, u16); 2] = [("dnsmasq-names", 5301), ("dnsmasq-wildcards", 5302)];
+/// The organization in the certificate of a run's authority.
+pub const AUTHORITY: &str = "hole sandbox gateway";
 
 /// Any delivery can be made again: it starts what does not run, and moves what does to the new files.
 #[derive(Clone, Serialize, Deserialize)]
@@ -27,6 +35,8 @@ pub enum Action {
     Run(Vec<String>),
     Lock(Lock),
     Filter(Filter),
+    /// Has the gateway take up the secrets of this delivery, and change nothing else.
+    Renew,
 }
 
 /// Lets packets leave a network namespace only through `router`, or to `peer`.
@@ -46,16 +56,39 @@ pub struct Filter {
     pub egress: Ipv4Net,
     pub mtu: Option<u32>,
     pub host_addresses: Vec<Ipv4Addr>,
-    /// Where `host_names` lead, if not to the address that the engine gives for this machine.
+    /// Where the host's names lead, if not to the address that the engine gives for this machine.
     pub host: Option<Ipv4Addr>,
-    /// `network.hostGatewayDomains`
-    pub host_names: Vec<Host>,
+    /// Whether `network.hostGatewayDomains` has any.
+    pub has_host_names: bool,
     /// The secrets in force. Each is a file under `secrets/`, from this delivery or an earlier one.
     pub secrets: Vec<String>,
+    pub upstream: Option<Upstream>,
+    /// Leaves the upstream as it is: whoever sends this does not know it.
+    pub keeps_upstream: bool,
+}
+
+/// The proxy that the gateway goes out through.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Upstream {
+    pub route: Route,
+    /// The value of `Proxy-Authorization`.
+    pub authorization: Option<String>,
+    /// Or else only 80 and 443.
+    pub all_ports: bool,
+    pub direct: Vec<NoProxy>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Route {
+    Addresses(Vec<SocketAddr>),
+    /// Through `RELAY_SOCKET`.
+    Relay,
+    /// This port of the address that the engine gives for the host.
+    Host(u16),
 }
 
 impl Filter {
-    /// What `host_names` resolve to: an address that nobody holds, and that the gateway turns into the host's.
+    /// What the host's names resolve to: an address that nobody holds, and that the gateway turns into the host's.
     pub fn host_alias(&self) -> Ipv4Addr {
         Ipv4Addr::from_bits(self.egress.broadcast().to_bits() - 1)
     }
@@ -85,6 +118,11 @@ impl Parcel {
 impl Delivery {
     pub(crate) fn new(action: Action) -> Self {
         Self { files: BTreeMap::new(), action }
+    }
+
+    /// A new value for the gateway's secret of that name.
+    pub fn renewal(id: &str, value: &str) -> Self {
+        Self::new(Action::Renew).with(&format!("secrets/{id}"), Parcel::private(value))
     }
 
     pub(crate) fn run(command: impl IntoIterator<Item = impl Into<String>>) -> Self {

@@ -102,7 +102,7 @@ impl Draft {
         }
     }
 
-    fn fail(&mut self, template: &str, cause: &str) {
+    pub fn fail(&mut self, template: &str, cause: &str) {
         self.fault.get_or_insert(format!("cannot use the template {template}: {cause}"));
     }
 }

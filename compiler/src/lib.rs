@@ -24,6 +24,7 @@ mod emit;
 mod hash;
 pub mod inputs;
 pub mod manifest;
+pub mod matcher;
 pub mod model;
 pub mod plan;
 mod printable;

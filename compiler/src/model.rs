@@ -107,6 +107,10 @@ impl Sandbox {
             allow: _,
             allow_files: _,
             presets: _,
+            deny: _,
+            requests: _,
+            proxy: _,
+            no_proxy: _,
             host_gateway_domains: _,
             offline: _,
             allow_private_wildcards: _,
@@ -132,7 +136,7 @@ impl Sandbox {
         let options = |(name, AgentSettings { args, version, persist_state: _, supply_key: _ })| {
             (name, AgentOptions { arguments: args, version })
         };
-        warnings.extend(dead_ends(&egress));
+        warnings.extend(dead_ends(&egress).chain(egress.weak_rules()));
         Ok(Self {
             workspace,
             ssh,
@@ -183,7 +187,9 @@ fn by_default<T>(value: T) -> Sourced<T> {
 /// The cache opens all of Docker Hub and the gateway does not filter it, so it takes the very name
 /// `docker.io`: neither one of Hub's own hosts nor a wider wildcard says that the user meant it.
 fn opens_docker_hub(egress: &Egress) -> bool {
+    let mut names = ["docker.io", "registry-1.docker.io"].into_iter().filter_map(|name| name.parse().ok());
     match egress.mode {
+        _ if names.any(|name| egress.is_restricted(name, 443)) => false,
         egress::Mode::Offline => false,
         egress::Mode::Unrestricted => true,
         egress::Mode::Filtered => egress.listed.iter().any(|entry| {

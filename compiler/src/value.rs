@@ -68,22 +68,26 @@ macro_rules! checked_string {
     };
 }
 
+mod gateway;
 mod host;
 mod path;
 mod port;
 mod quantity;
+mod request;
 mod text;
 mod url;
 mod word;
 
+pub use gateway::{BranchPattern, Closed, DenyEntry, Headers, Interval, NoProxy, QueryName, Repository};
 pub use host::{AllowEntry, Host, HostGatewayEntry, HostName, SubnetPool};
 pub(crate) use path::overlap;
 pub use path::{PathSpec, Pattern};
 pub use port::{PortMapping, Ports, Protocol};
 pub use quantity::{CpuLimit, MemorySize, Mtu, PidsLimit, SwapLimit};
+pub use request::{RequestPath, RequestPattern, WEBSOCKET};
 pub use text::{Expansion, Text};
 pub(crate) use url::Address;
-pub use url::{GitUrl, Login};
+pub use url::{GitUrl, Login, ProxyUrl};
 pub use word::{Branch, HeaderFormat, HeaderName, ImageRef, Name, Package, VariableName, Version};
 
 /// Why a text is not a value, and what to write instead.

@@ -1,4 +1,4 @@
-//! The gateway's record of what it allowed and refused: JSON Lines, written by `gateway/record.awk`.
+//! The gateway's record of what it allowed and refused: JSON Lines, written by its guard.
 
 mod summary;
 
@@ -33,6 +33,12 @@ pub struct Verdict {
     pub entry: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
+    /// Of a request that was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    /// How many verdicts this line stands for, beyond those that have a line of their own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bundle: Option<String>,
     /// What ended, if the outcome is `Stopped`.
@@ -65,6 +71,15 @@ pub enum Reason {
     Mismatch,
     Method,
     Certificate,
+    Denied,
+    Request,
+    Ambiguous,
+    Git,
+    Bypass,
+    Encoding,
+    Proxy,
+    Limit,
+    Flood,
 }
 
 impl fmt::Display for Reason {
@@ -80,8 +95,17 @@ impl fmt::Display for Reason {
             Self::Nameless => "the connection gave no name that could be checked",
             Self::Removed => "the connection was cut when the rules changed",
             Self::Mismatch => "the Host header is not the TLS name",
-            Self::Method => "TRACE and CONNECT cannot go to a host that gets a secret",
+            Self::Method => "TRACE and CONNECT do not pass the gateway",
             Self::Certificate => "the server's certificate could not be verified; see container.caCertificates",
+            Self::Denied => "it is in network.deny",
+            Self::Request => "the request is not in network.requests",
+            Self::Ambiguous => "the request could be read in two ways",
+            Self::Git => "git.repositories does not allow this",
+            Self::Bypass => "this would go round network.requests or git.repositories; use HTTPS and the host's name",
+            Self::Encoding => "the answer is compressed in a way that cannot be searched for secrets",
+            Self::Proxy => "the proxy refused it or cannot be reached; see network.proxy",
+            Self::Limit => "the gateway has too many connections or look-ups at once",
+            Self::Flood => "too many verdicts to keep each one",
         })
     }
 }
@@ -112,7 +136,12 @@ impl Verdict {
         Self { format: FORMAT, time, verdict: Outcome::Stopped, daemon: Some(daemon.to_owned()), ..Self::default() }
     }
 
-    fn is_lookup(&self) -> bool {
+    /// Stands for verdicts that could not be kept.
+    pub fn flood(count: u64) -> Self {
+        Self { verdict: Outcome::Denied, reason: Some(Reason::Flood), count: Some(count), ..Self::default() }
+    }
+
+    pub fn is_lookup(&self) -> bool {
         self.protocol.as_deref() == Some("dns")
     }
 
@@ -149,7 +178,9 @@ impl fmt::Display for Verdict {
             }
             Outcome::Denied => {
                 let reason = self.reason.unwrap_or(Reason::Unlisted);
-                format!("{time}  denied   {protocol:4} {}  {reason}", self.destination())
+                let method = self.method.as_ref().map(|method| format!("{method}: ")).unwrap_or_default();
+                let count = self.count.map(|count| format!(" ({count} more)")).unwrap_or_default();
+                format!("{time}  denied   {protocol:4} {}  {method}{reason}{count}", self.destination())
             }
         };
         f.write_str(&escape(line.trim_end_matches("  by -")))

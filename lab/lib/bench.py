@@ -308,8 +308,7 @@ def network(samples: int) -> None:
     enter_project("network", {"network": {"allow": [PLAIN_HOST, KEYED_HOST]}, "secrets": {"BENCH_KEY": secret}})
     with kept_sandbox() as image:
         sandbox = "hole exec bench --"
-        echoed = run(*sandbox.split(), "sh", "-c", f'curl -fsS -H "x-api-key: $BENCH_KEY" https://{KEYED_HOST}')
-        if os.environ["BENCH_KEY"] not in echoed:
+        if "x-api-key" not in run(*sandbox.split(), "curl", "-fsS", f"https://{KEYED_HOST}"):
             sys.exit("the gateway did not add the key")
         plain = run("docker", "run", "--detach", "--rm", "--entrypoint=sleep", image, "infinity").strip()
         routes = [(f"docker exec {plain}", PLAIN_HOST), (sandbox, PLAIN_HOST), (sandbox, KEYED_HOST)]

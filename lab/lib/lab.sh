@@ -54,6 +54,7 @@ ensure_up() {
   is_up || LAB_COMPOSE=debian locked lab start_lab
   [[ ${LAB_COMPOSE:-} != current ]] || once compose fetch_current_compose
   once servers fetch_servers
+  once squid fetch_squid
   once git conda_install "$cache/git" 'git>=2.48'
   use_engine docker
   make_stand_ins

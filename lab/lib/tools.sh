@@ -61,6 +61,10 @@ fetch_servers() {
   unpack_packages "$cache/servers" docker-registry openssh-server
 }
 
+fetch_squid() {
+  unpack_packages "$cache/squid" squid-openssl squid-langpack libecap3 libltdl7 libnetfilter-conntrack3 libnfnetlink0
+}
+
 fetch_current_compose() {
   say "fetching the current Compose"
   conda_install "$cache/compose" docker-compose

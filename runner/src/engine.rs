@@ -20,6 +20,7 @@ use anyhow::Result;
 use hole_compiler::bind::EngineKind;
 
 pub use deploy::Lines;
+pub use images::BuildNetwork;
 pub use objects::{Filter, Object};
 pub use process::{Exec, Streams};
 

@@ -2,14 +2,18 @@
 
 mod proxy;
 mod secrets;
+mod source;
+mod upstream;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
-pub use secrets::{Authority, Keys, live_secrets};
+pub use secrets::{Authority, check_value, live_secrets, needs_authority};
+pub use source::{Source, Writable};
+pub use upstream::{CompanyProxy, PROXY_VARIABLES, Reach};
 
 use super::{Binding, Deployment, Identity, project_name};
-use crate::delivery::{Action, Delivery, Filter, Lock};
+use crate::delivery::{Action, Delivery, EXCHANGE, Filter, Lock, Upstream};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::model::egress::Mode;
 use crate::spec::{AGENT_ADDRESS, GATEWAY, Mount, NETLOCK, Net, ROUTER, SIDECAR, SIDECAR_ADDRESS, SIDECAR_NETLOCK};
@@ -22,8 +26,13 @@ pub struct Facts {
     pub host_addresses: BTreeSet<Ipv4Addr>,
     /// The secrets that the running gateway has, by `Injection::id`.
     pub held: BTreeSet<String>,
-    /// Needed once a secret is live.
+    /// What the commands and files of `from` gave, by `Injection::id`.
+    pub fetched: BTreeMap<String, String>,
+    /// Needed once a secret is live, or a host has rules.
     pub authority: Option<Authority>,
+    pub proxy: Option<Reach>,
+    /// The running gateway keeps its proxy and its secrets: this process may not have the variables that gave them.
+    pub is_live_change: bool,
 }
 
 /// The folder of a project's records and dumps.
@@ -36,8 +45,14 @@ pub fn record_folder(hole_home: &str, identity: &Identity) -> String {
     format!("{}/{RECORD_PREFIX}{}", log_folder(hole_home, &identity.project), identity.id)
 }
 
+/// The folder that a sandbox's gateway shares with the host.
+pub fn exchange_folder(sandbox_folder: &str) -> String {
+    format!("{sandbox_folder}/exchange")
+}
+
 pub(crate) fn bind(binding: &Binding, facts: &Facts, deployment: &mut Deployment) -> Result<(), Diagnostics> {
-    let mut gateway = Delivery::new(Action::Filter(filter(binding, facts)));
+    let upstream = if facts.is_live_change { None } else { upstream::bind(binding, facts.proxy.as_ref(), deployment)? };
+    let mut gateway = Delivery::new(Action::Filter(filter(binding, facts, upstream)));
     secrets::bind(binding, facts, &mut gateway, deployment)?;
     deployment.deliveries.insert(GATEWAY.to_owned(), gateway);
 
@@ -51,14 +66,16 @@ pub(crate) fn bind(binding: &Binding, facts: &Facts, deployment: &mut Deployment
     }
 
     let record = record_folder(binding.hole_home, binding.identity);
-    deployment.folders.push(record.clone().into());
-    deployment.spec.container(GATEWAY).mounts.push(Mount::host(record, "/var/log/hole"));
+    for (folder, target) in [(record, "/var/log/hole"), (exchange_folder(binding.folder), EXCHANGE)] {
+        deployment.folders.push(folder.clone().into());
+        deployment.spec.container(GATEWAY).mounts.push(Mount::host(folder, target));
+    }
     deployment.warnings.extend(proxy::warning(binding.sandbox(), &deployment.user_environment));
     deployment.warnings.extend(offline_warning(binding));
     Ok(())
 }
 
-fn filter(binding: &Binding, facts: &Facts) -> Filter {
+fn filter(binding: &Binding, facts: &Facts, upstream: Option<Upstream>) -> Filter {
     let egress = &binding.sandbox().egress;
     let is_outside = |address: &Ipv4Addr| !address.is_loopback() && !egress.pool.contains(address);
     let host_addresses: Vec<_> = facts.host_addresses.iter().copied().filter(is_outside).collect();
@@ -70,14 +87,16 @@ fn filter(binding: &Binding, facts: &Facts) -> Filter {
         mtu: binding.sandbox().mtu.as_ref().map(|mtu| mtu.get()),
         host: binding.user.mapped_to_root.then(|| past_rootless_docker(&host_addresses)).flatten(),
         host_addresses,
-        host_names: egress.host_rules().map(|rule| rule.entry.host.clone()).collect(),
+        has_host_names: egress.host_rules().next().is_some(),
+        upstream,
+        keeps_upstream: facts.is_live_change,
         secrets: live_secrets(binding, facts).iter().filter(|_| facts.authority.is_some()).map(|it| it.id()).collect(),
     }
 }
 
 /// What rootless Docker calls the host is only its own network namespace. Any real address leads on from there, unless
 /// that namespace uses it too, as it may those of Docker's first pool.
-fn past_rootless_docker(addresses: &[Ipv4Addr]) -> Option<Ipv4Addr> {
+pub fn past_rootless_docker(addresses: &[Ipv4Addr]) -> Option<Ipv4Addr> {
     let may_be_taken = |address: &Ipv4Addr| matches!(address.octets(), [172, 17..=31, ..] | [10, 0, 2, _]);
     addresses.iter().copied().filter(|address| !address.is_link_local()).min_by_key(may_be_taken)
 }

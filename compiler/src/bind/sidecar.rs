@@ -39,8 +39,9 @@ pub(super) fn bind(binding: &Binding, deployment: &mut Deployment) {
 }
 
 /// What opens or cuts the way to the cache when the allow-list of a running sandbox changes.
-pub(super) fn follow_allow_list() -> Delivery {
-    Delivery::run(["sh", "/etc/hole/hub.sh"])
+pub(super) fn follow_allow_list(deployment: &Deployment) -> Delivery {
+    let has_cache = deployment.spec.containers.contains_key(CACHE);
+    Delivery::run(["sh", "/etc/hole/hub.sh", if has_cache { "open" } else { "" }])
 }
 
 fn daemon(binding: &Binding, deployment: &Deployment) -> Delivery {

@@ -1,15 +1,17 @@
 //! The gateway and netlock: their files and their containers.
 
-mod proxy;
 mod routes;
+mod rules;
 mod sets;
 
 use minijinja::context;
+use serde_json::json;
 
 use super::Draft;
 use crate::hash::sha256;
+use crate::matcher::{PRIVATE, SPECIAL};
 use crate::model::Sandbox;
-use crate::model::egress::{Egress, Mode, PRIVATE, Rule, SPECIAL};
+use crate::model::egress::{Egress, Mode, Rule};
 
 use crate::spec::{
     AGENT_ADDRESS, Attachment, Container, GATEWAY, GATEWAY_ADDRESS, GUARD, Mount, NETLOCK, Net, Networking, Privileges,
@@ -20,21 +22,21 @@ const FOLDER: &str = "gateway";
 
 pub(crate) fn emit(sandbox: &Sandbox, draft: &mut Draft) {
     draft.copy_templates(FOLDER, FOLDER);
-    firewall(sandbox, draft);
-    routes::emit(&sandbox.egress, draft);
-    proxy::emit(sandbox, draft);
+    let closed_names = routes::emit(&sandbox.egress, draft);
+    firewall(&sandbox.egress, &closed_names, draft);
+    rules::emit(sandbox, draft);
 
     let has_sidecar = sandbox.docker.is_some();
     draft.add_container(NETLOCK, netlock(AGENT_ADDRESS, has_sidecar.then_some((SIDECAR, SIDECAR_ADDRESS))));
     draft.add_container(GATEWAY, gateway());
 }
 
-fn firewall(sandbox: &Sandbox, draft: &mut Draft) {
-    let egress = &sandbox.egress;
+fn firewall(egress: &Egress, closed_names: &[sets::Closing], draft: &mut Draft) {
     let unrestricted = egress.mode == Mode::Unrestricted;
     let entries: Vec<_> = filtering_rules(egress).map(spelled_out).collect();
     let host_entries: Vec<_> = egress.host_rules().map(spelled_out).collect();
-    let policy = sha256(format!("{entries:?} {host_entries:?} {unrestricted} {}", egress.private_wildcards));
+    let restrictions = json!([egress.matcher.deny, egress.matcher.limits, egress.private_wildcards]);
+    let policy = sha256(format!("{entries:?} {host_entries:?} {unrestricted} {restrictions}"));
     let sets = sets::Sets::of(egress);
     let rules = context! {
         // Never 0, the mark of a connection that has not been judged.
@@ -46,24 +48,18 @@ fn firewall(sandbox: &Sandbox, draft: &mut Draft) {
         addresses => sets.addresses,
         names => sets.names,
         wildcards => sets.wildcards,
+        closed_addresses => sets::Closing::of_addresses(egress),
+        restricts_names => egress.matcher.restricts_names(),
+        closed_names,
         host_entries,
         unrestricted,
     };
-    render(draft, "nftables.conf", rules);
-    render(draft, "entries.txt", context! { unrestricted, entries, host_entries });
-}
-
-fn render(draft: &mut Draft, file: &str, context: minijinja::Value) {
-    draft.render(&format!("{FOLDER}/{file}.j2"), &format!("{FOLDER}/{file}"), context);
+    draft.render(&format!("{FOLDER}/nftables.conf.j2"), &format!("{FOLDER}/nftables.conf"), rules);
 }
 
 /// The rules that have an effect: none without a filter, and none for a name that leads to the host.
 fn filtering_rules(egress: &Egress) -> impl Iterator<Item = &Rule> {
     egress.rules().filter(|rule| egress.mode == Mode::Filtered && egress.host_rule(&rule.entry.host).is_none())
-}
-
-fn host_names(egress: &Egress) -> Vec<String> {
-    egress.host_rules().map(|rule| rule.entry.host.to_string()).collect()
 }
 
 /// The entry with its ports, also where they are the default.
@@ -92,7 +88,7 @@ fn gateway() -> Container {
     let networks = Net::ALL.map(|net| (net, Some(GATEWAY_ADDRESS))).into();
     let mut container = Container {
         program: words([GUARD, "gateway"]),
-        // Also for daemons that listen on port 53, give up root, and are told to reload.
+        // Also for daemons that listen on port 53, give up root, and are told to stop.
         privileges: Privileges::only(&["NET_ADMIN", "DAC_OVERRIDE", "NET_BIND_SERVICE", "SETUID", "SETGID", "KILL"]),
         // Without the second, the kernel sends one refusal a second, and other UDP clients wait in vain.
         sysctls: strings([("net.ipv4.ip_forward", "1"), ("net.ipv4.icmp_ratemask", "0")]),

@@ -16,7 +16,6 @@ pub(crate) fn emit(sandbox: &Sandbox, draft: &mut Draft) {
     draft.copy_templates("sidecar/runtime", "sidecar/runtime");
     let mut daemon = daemon();
     if docker.uses_cache {
-        draft.copy_template("sidecar/hub.cfg", "sidecar/runtime/hub.cfg");
         draft.copy_templates(CACHE_IMAGE, CACHE_IMAGE);
         daemon.mounts.push(Mount::volume(CACHE, "/var/lib/hole/cache").read_only());
         draft.add_container(CACHE, on_demand::cache());

@@ -14,7 +14,7 @@ impl Canonical {
     /// Whether they agree on all that `bind` turns into mounts and containers.
     pub(crate) fn has_same_containers(&self, other: &Self) -> bool {
         let (ours, theirs) = (self.to_json(), other.to_json());
-        let keys = ["/files", "/everywhere", "/libraries", "/git", "/container"];
+        let keys = ["/files", "/everywhere", "/libraries", "/git/worktreeLinks", "/git/worktreePool", "/container"];
         keys.iter().all(|key| ours.pointer(key) == theirs.pointer(key))
             && (&self.0.run.ssh, self.0.run.local_state) == (&other.0.run.ssh, other.0.run.local_state)
     }

@@ -3,30 +3,21 @@
 mod change;
 mod dead_end;
 mod injection;
+mod restriction;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::iter;
-use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
 pub use change::Change;
-pub use injection::{Injection, placeholder};
+pub use injection::Injection;
 
 use super::switch;
 use crate::diagnostic::{Origin, Sourced};
+use crate::matcher::{Limit, Matcher, covering};
 use crate::model::recipe::Recipes;
-use crate::settings::{Config, is_on};
-use crate::value::{AllowEntry, Host, HostGatewayEntry, HostName, Ports};
-
-const fn range(a: u8, b: u8, bits: u8) -> Ipv4Net {
-    Ipv4Net::new_assert(Ipv4Addr::new(a, b, 0, 0), bits)
-}
-
-/// "This network", loopback, link-local, and multicast with all above it. No name opens them.
-pub(crate) const SPECIAL: [Ipv4Net; 4] = [range(0, 0, 8), range(127, 0, 8), range(169, 254, 16), range(224, 0, 3)];
-/// RFC 1918, and the range of carrier-grade NAT that overlay VPNs use. A wildcard opens them only when asked to.
-pub(crate) const PRIVATE: [Ipv4Net; 4] = [range(10, 0, 8), range(100, 64, 10), range(172, 16, 12), range(192, 168, 16)];
+use crate::settings::{Config, Proxy, is_on};
+use crate::value::{AllowEntry, Closed, DenyEntry, Host, HostGatewayEntry, HostName, NoProxy, Ports};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -60,6 +51,14 @@ pub struct Egress {
     pub pool: Ipv4Net,
     /// Every secret that a run of this bundle may have; `bind` decides which are live.
     pub injections: Vec<Injection>,
+    /// `network.deny`, and the names that `git.repositories` closes.
+    pub denied: Vec<Sourced<DenyEntry>>,
+    /// `network.requests` and `git.repositories`: for each host, what each layer of the settings lets it take.
+    pub limits: BTreeMap<Host, Vec<Sourced<Limit>>>,
+    pub proxy: Option<Sourced<Proxy>>,
+    pub no_proxy: Vec<Sourced<NoProxy>>,
+    /// All of the above that decides about a name or a request, without the origins.
+    pub matcher: Matcher,
     rules: BTreeMap<Host, Rule>,
     host_rules: BTreeMap<Host, Rule>,
 }
@@ -74,8 +73,20 @@ impl Egress {
         };
         let entries = network.allow.iter().chain(recipes.agents.iter().flat_map(|agent| &agent.allow));
         let entries = entries.filter(|_| mode != Mode::Offline);
-        let host_entries = network.host_gateway_domains.iter();
-        Self {
+        let limits = restriction::limits(config);
+        let denied = [network.deny.clone(), restriction::ssh_aliases(&limits)].concat();
+        let mut deny = BTreeMap::<Host, Closed>::new();
+        for entry in &denied {
+            deny.entry(entry.host.clone()).and_modify(|it| it.add(&entry.ports)).or_insert_with(|| entry.ports.clone());
+        }
+        // The firewall cannot tell the host's names apart, so a denied port is not opened at all.
+        let host_entries = network.host_gateway_domains.iter().filter_map(|entry| {
+            let host = Host::Exact(entry.name.clone());
+            let is_open = |port: &u16| !covering(&deny, &host).any(|(_, closed)| closed.contains(Some(*port)));
+            let ports = Ports::new(entry.ports.iter().filter(is_open))?;
+            Some((host, entry.with(ports)))
+        });
+        let mut egress = Self {
             mode,
             offline_origin: network.offline.as_ref().map(|offline| offline.origin.clone()),
             asked_unrestricted: config.run.unrestricted,
@@ -86,7 +97,27 @@ impl Egress {
             pool: network.subnet_pool.as_ref().map(|pool| pool.value).unwrap_or_default().get(),
             injections: if mode == Mode::Offline { Vec::new() } else { injection::lower(config, recipes) },
             rules: merge(entries.map(|it| (it.host.clone(), it.with(it.ports.clone())))),
-            host_rules: merge(host_entries.map(|it| (Host::Exact(it.name.clone()), it.with(it.ports.clone())))),
+            host_rules: merge(host_entries),
+            denied,
+            limits,
+            proxy: network.proxy.clone(),
+            no_proxy: network.no_proxy.clone(),
+            matcher: Matcher::default(),
+        };
+        egress.matcher = egress.to_matcher(deny);
+        egress
+    }
+
+    fn to_matcher(&self, deny: BTreeMap<Host, Closed>) -> Matcher {
+        let plain = |rule: &Rule| (rule.entry.host.clone(), rule.entry.ports.clone());
+        let values = |limits: &[Sourced<Limit>]| limits.iter().map(|limit| limit.value.clone()).collect();
+        Matcher {
+            unrestricted: self.mode == Mode::Unrestricted,
+            deny,
+            host: self.host_rules().map(plain).collect(),
+            allow: self.rules().filter(|_| self.mode == Mode::Filtered).map(plain).collect(),
+            limits: self.limits.iter().map(|(host, limits)| (host.clone(), values(limits))).collect(),
+            secrets: self.injections.iter().map(|it| (it.id(), it.placing())).collect(),
         }
     }
 
@@ -107,32 +138,31 @@ impl Egress {
 
     /// The entry of `hostGatewayDomains` that leads all of `host` to the user's machine.
     pub fn host_rule(&self, host: &Host) -> Option<&Rule> {
-        let (Host::Exact(name) | Host::Wildcard(name)) = host else { return None };
-        iter::once(name.clone()).chain(name.parents()).find_map(|name| self.host_rules.get(&Host::Exact(name)))
+        self.host_rules.get(self.matcher.host_entry(host)?.0)
     }
 
     /// The rules that each cover all of `host`, narrowest first. The time does not grow with the list.
     pub fn covering(&self, host: &Host) -> Vec<&Rule> {
-        let wildcards = |name: &HostName| name.parents().map(Host::Wildcard).collect::<Vec<_>>();
-        let wider = match host {
-            _ if self.host_rule(host).is_some() => return Vec::new(),
-            Host::Network(network) if self.pool.contains(network) => return Vec::new(),
-            Host::Exact(name) | Host::Wildcard(name) => wildcards(name),
-            Host::Network(network) => {
-                iter::successors(network.supernet(), Ipv4Net::supernet).map(Host::Network).collect()
-            }
-        };
-        iter::once(host).chain(&wider).filter_map(|host| self.rules.get(host)).collect()
+        match self.is_outside(host) {
+            true => covering(&self.rules, host).map(|(_, rule)| rule).collect(),
+            false => Vec::new(),
+        }
+    }
+
+    fn is_outside(&self, host: &Host) -> bool {
+        self.host_rule(host).is_none() && !matches!(host, Host::Network(network) if self.pool.contains(network))
+    }
+
+    /// Whether a denial or a limit holds for it.
+    pub(super) fn is_restricted(&self, name: HostName, port: u16) -> bool {
+        self.matcher.is_limited(&name)
+            || covering(&self.matcher.deny, &Host::Exact(name)).any(|(_, closed)| closed.contains(Some(port)))
     }
 
     /// Whether all of `host` can be reached on `port`. This is about the world outside: a name that leads to the
     /// user's machine is a matter for `host_ports`.
     pub fn permits(&self, host: &Host, port: u16) -> bool {
-        match host {
-            Host::Network(network) if self.pool.contains(network) => false,
-            _ if self.mode == Mode::Unrestricted => self.host_rule(host).is_none(),
-            _ => self.covering(host).iter().any(|rule| rule.entry.ports.contains(port)),
-        }
+        self.is_outside(host) && self.matcher.judge(host, Some(port)).0.is_ok()
     }
 }
 

@@ -36,7 +36,7 @@ impl Mounts {
     pub(super) fn lower(
         Files { exclude, include, protect, unprotect }: Files,
         libraries: BTreeMap<PathSpec, Sourced<Library>>,
-        Git { worktree_links, worktree_pool }: Git,
+        Git { worktree_links, worktree_pool, repositories: _ }: Git,
         everywhere: Patterns,
         enclosing: Vec<String>,
     ) -> Self {

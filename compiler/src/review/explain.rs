@@ -6,9 +6,11 @@ use std::fmt;
 use ipnet::Ipv4Net;
 use itertools::Itertools;
 
-use crate::diagnostic::escape;
-use crate::model::egress::{Egress, Mode, PRIVATE, Rule, SPECIAL};
-use crate::value::{AllowEntry, Host, Ports};
+use crate::diagnostic::{Sourced, escape};
+use crate::matcher::{BodyCheck, HTTP, Limit, PRIVATE, Request, SPECIAL, TLS, covering};
+use crate::model::egress::{Egress, Mode, Rule};
+use crate::value::{AllowEntry, Host, Invalid, Ports, WEBSOCKET};
+use crate::verdict::Reason;
 
 pub struct Explanation {
     /// On every port asked about; with none, on any.
@@ -21,7 +23,9 @@ pub fn explain(egress: &Egress, host: &Host, ports: Option<&Ports>) -> Explanati
     let subject = ports.map_or(host.to_string(), |ports| format!("{host}:{ports}"));
     let entry = AllowEntry { host: host.clone(), ports: ports.cloned().unwrap_or_default() };
     let is_opened_by_u = egress.mode == Mode::Unrestricted && matches!(host, Host::Exact(name) if !name.is_localhost());
-    let (allowed, lines) = if let Some(rule) = egress.host_rule(host) {
+    let (allowed, lines) = if let Some(lines) = restricted(egress, host, ports) {
+        (false, lines)
+    } else if let Some(rule) = egress.host_rule(host) {
         on_the_host(egress, rule, ports)
     } else if let Some(dead_end) = egress.dead_end(&entry).filter(|_| !is_opened_by_u) {
         (false, vec![dead_end.message, dead_end.hint])
@@ -36,7 +40,91 @@ pub fn explain(egress: &Egress, host: &Host, ports: Option<&Ports>) -> Explanati
     if allowed && egress.host_rule(host).is_none() && ports.map_or(egress.permits(host, 443), |it| it.contains(443)) {
         explanation.lines.extend(secrets(egress, host));
     }
+    if allowed && ports.is_none() {
+        let partly = egress.denied.iter().filter(|entry| entry.host.covers(host));
+        explanation.lines.extend(partly.map(|entry| format!("but {entry} is denied  from {}", entry.origin)));
+    }
+    if allowed && ports.is_none_or(|ports| ports.contains(HTTP) || ports.contains(TLS)) {
+        explanation.lines.extend(request_rules(egress, host));
+    }
     explanation
+}
+
+/// Whether a request to `url` would pass.
+pub fn explain_request(egress: &Egress, method: &str, url: &str) -> Result<Explanation, Invalid> {
+    let (scheme, rest) = url.trim().split_once("://").unwrap_or(("https", url.trim()));
+    let rest = rest.split('#').next().unwrap_or(rest);
+    // The path stays as it is written, since a URL's parser would tidy away what the gateway refuses.
+    let (authority, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    let (path, query) = target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)));
+    let (authority, path) =
+        (authority.rsplit('@').next().unwrap_or(authority), if path.is_empty() { "/" } else { path });
+    let scheme = scheme.to_lowercase();
+    let usual = match scheme.as_str() {
+        "https" | "wss" => TLS,
+        "http" | "ws" => HTTP,
+        "ssh" => 22,
+        _ => return Err(Invalid::new(format!("`{scheme}` is not a scheme that hole knows"), "write `HOST:PORT`")),
+    };
+    let AllowEntry { host, ports } =
+        if authority.contains(':') { authority.parse()? } else { format!("{authority}:{usual}").parse()? };
+    let method = if scheme.starts_with("ws") { WEBSOCKET.to_owned() } else { method.to_uppercase() };
+    let mut explanation = explain(egress, &host, Some(&ports));
+    explanation.subject = format!("{method} {scheme}://{authority}{path}");
+    let is_checked =
+        explanation.allowed && (ports.contains(HTTP) || ports.contains(TLS)) && egress.host_rule(&host).is_none();
+    let (Host::Exact(name), true) = (&host, is_checked) else { return Ok(explanation) };
+    let request = match method.as_str() {
+        WEBSOCKET => Request { method: "GET", path, query, headers: vec![("upgrade", b"websocket")], has_body: false },
+        method => Request { method, path, query, ..Request::default() },
+    };
+    match egress.matcher.judge_request(name, &request) {
+        Ok(BodyCheck::Push(_)) => explanation.lines.push("each ref of the push is checked too".into()),
+        Ok(_) => {}
+        Err(refused) => {
+            explanation.allowed = false;
+            explanation.lines = [refused.why].into_iter().chain(request_rules(egress, &host)).collect();
+        }
+    }
+    Ok(explanation)
+}
+
+/// Why it is closed whatever allows it, if it is.
+fn restricted(egress: &Egress, host: &Host, ports: Option<&Ports>) -> Option<Vec<String>> {
+    let open = || egress.covering(host).into_iter().flat_map(|rule| rule.entry.ports.iter()).map(Some).collect_vec();
+    let obstacle = |port: &Option<u16>| {
+        egress.matcher.judge(host, *port).0.err().filter(|it| matches!(it, Reason::Denied | Reason::Bypass))
+    };
+    let asked = match ports {
+        Some(ports) => ports.iter().map(Some).collect_vec(),
+        None if egress.mode == Mode::Filtered && open().iter().all(|it| obstacle(it).is_some()) => {
+            [open(), vec![None]].concat()
+        }
+        None => vec![None],
+    };
+    let reason = asked.iter().find_map(obstacle)?;
+    if reason == Reason::Bypass {
+        let why = "on any port but 80 and 443, git would go round git.repositories".to_owned();
+        return Some([why].into_iter().chain(request_rules(egress, host)).collect());
+    }
+    let denials =
+        egress.denied.iter().filter(|it| it.host.covers(host) && asked.iter().any(|at| it.ports.contains(*at)));
+    let lines = denials.map(|entry| format!("{entry}  from {}", entry.origin));
+    Some(["it is in network.deny, which wins over all that allows it".to_owned()].into_iter().chain(lines).collect())
+}
+
+fn request_rules(egress: &Egress, host: &Host) -> Vec<String> {
+    let limits = covering(&egress.limits, host).flat_map(|(host, limits)| limits.iter().map(move |it| (host, it)));
+    let line = |(host, limit): (&Host, &Sourced<Limit>)| {
+        let git = limit.repositories.iter().map(|(path, branches)| match branches.is_empty() {
+            true => format!("git for {path} (fetch)"),
+            false => format!("git for {path} (fetch; push to {})", branches.iter().join(", ")),
+        });
+        let taken = git.chain(limit.requests.iter().map(ToString::to_string)).join(", ");
+        let taken = if taken.is_empty() { "no request".to_owned() } else { format!("only {taken}") };
+        format!("{host} takes {taken}  from {}", limit.origin)
+    };
+    limits.map(line).collect()
 }
 
 fn lies_in(host: &Host, ranges: &[Ipv4Net]) -> bool {
@@ -54,7 +142,8 @@ fn on_the_host(egress: &Egress, rule: &Rule, ports: Option<&Ports>) -> (bool, Ve
 fn by_the_list(egress: &Egress, host: &Host, ports: Option<&Ports>) -> (bool, Vec<String>) {
     let covering = egress.covering(host);
     let open: BTreeSet<_> = covering.iter().flat_map(|rule| rule.entry.ports.iter()).collect();
-    let allowed = ports.map_or(!open.is_empty(), |ports| ports.as_set().is_subset(&open));
+    let passes = |port| egress.matcher.judge(host, port).0.is_ok();
+    let allowed = ports.map_or(passes(None), |ports| ports.iter().map(Some).all(passes));
     let mut lines: Vec<_> = covering.iter().flat_map(|rule| sources(rule, ports.filter(|_| allowed))).collect();
     if allowed {
         lines.extend(limits(egress, host, &covering, ports.map_or(&open, Ports::as_set)));
@@ -110,7 +199,9 @@ fn secrets<'a>(egress: &'a Egress, host: &'a Host) -> impl Iterator<Item = Strin
     let added = egress.injections.iter().filter(|it| it.secret.hosts.iter().any(|to| to.covers(host)));
     added.map(|it| {
         let when = it.agent.as_ref().map(|agent| format!(" and {agent} is started")).unwrap_or_default();
-        format!("on port 443 the gateway puts ${} in the header {}, if it is set{when}", it.variable, it.secret.header)
+        let headers = it.secret.header.names().iter().map(|name| format!("the header {name}"));
+        let places = headers.chain(it.secret.query.iter().map(|name| format!("the parameter {name}"))).join(" or ");
+        format!("on port 443 the gateway puts ${} in {places}, if it is set{when}", it.variable)
     })
 }
 

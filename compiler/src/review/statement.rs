@@ -48,6 +48,8 @@ pub enum Terms {
         hosts: BTreeSet<String>,
         header: String,
     },
+    /// All that a host takes.
+    Only(BTreeSet<String>),
     AtMost {
         amount: u64,
         text: String,
@@ -110,6 +112,8 @@ impl Terms {
                 let usual = header.strip_suffix(": {}").or(header.strip_suffix(": Bearer {}"));
                 format!("${subject} to {} ({})", hosts.iter().join(", "), usual.unwrap_or(header))
             }
+            Terms::Only(items) if items.is_empty() => format!("{subject} takes nothing"),
+            Terms::Only(items) => format!("{subject} takes only {}", items.iter().join(", ")),
             Terms::AtMost { text, .. } => format!("{subject} {text}"),
             Terms::Value(value) => format!("{subject} = {value}"),
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
+use super::gateway::settle_layers;
 use super::reader::Reader;
 use super::setting::Setting;
 use super::{Config, Run, SettingsFile, check, schema};
@@ -70,6 +71,7 @@ impl Config {
             errors.push(error.at(&origin).hint("compile the bundle again"));
         }
         config.settle();
+        settle_layers(&mut config.network.requests, &mut config.git.repositories);
         config.everywhere.settle();
         errors.extend(check::consistency(&config));
         config.warnings = errors.into_result()?;

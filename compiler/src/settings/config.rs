@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::gateway::{Proxy, RepositoryLayers, RequestLayers, SecretSource};
 use super::patterns::Patterns;
 use super::run::Run;
 use crate::diagnostic::{Diagnostics, Sourced};
 use crate::value::{
-    AllowEntry, CpuLimit, HeaderFormat, HeaderName, Host, HostGatewayEntry, ImageRef, MemorySize, Mtu, Name, Package,
-    PathSpec, Pattern, PidsLimit, PortMapping, SubnetPool, SwapLimit, Text, VariableName, Version,
+    AllowEntry, CpuLimit, DenyEntry, HeaderFormat, Headers, Host, HostGatewayEntry, ImageRef, MemorySize, Mtu, Name,
+    NoProxy, Package, PathSpec, Pattern, PidsLimit, PortMapping, QueryName, SubnetPool, SwapLimit, Text, VariableName,
+    Version,
 };
 
 section! {
@@ -19,7 +21,7 @@ section! {
         pub files: Files,
         /// Folders to mount, read-only unless `readwrite` is set: host path to sandbox path.
         pub libraries: BTreeMap<PathSpec, Sourced<Library>>,
-        /// The other checkouts of the project's repository.
+        /// The other checkouts of the project's repository, and what git may do on a code host.
         pub git: Git,
         /// What the sandbox can reach. Everything else is denied.
         pub network: Network,
@@ -64,6 +66,8 @@ section! {
         pub worktree_links: Option<Sourced<WorktreeLinks>>,
         /// Create and mount a folder for new worktrees beside the project. Needs `worktreeLinks`.
         pub worktree_pool: Option<Sourced<bool>>,
+        /// As `HOST/PATH`: the only repositories that git reaches on that host, and the branches that it may push.
+        pub repositories: RepositoryLayers,
     }
 }
 
@@ -76,6 +80,14 @@ section! {
         pub allow_files: Vec<Sourced<PathSpec>>,
         /// Built-in lists of hosts to allow, such as `github`.
         pub presets: Vec<Sourced<Preset>>,
+        /// Hosts to refuse, whatever allows them. They are written as in `allow`; without ports, all are closed.
+        pub deny: Vec<Sourced<DenyEntry>>,
+        /// For a host, the only requests that it takes on ports 80 and 443, such as `GET /v1/**`.
+        pub requests: RequestLayers,
+        /// The proxy that the gateway goes out through, or false for none. Default: the host's HTTPS_PROXY.
+        pub proxy: Option<Sourced<Proxy>>,
+        /// Hosts that the gateway reaches without the proxy. Default: the host's NO_PROXY.
+        pub no_proxy: Vec<Sourced<NoProxy>>,
         /// Names for your own machine, each with the ports to open there, such as `host.internal:5432`.
         pub host_gateway_domains: Vec<Sourced<HostGatewayEntry>>,
         /// Reach nothing but `hostGatewayDomains`, not even the agents' own hosts.
@@ -180,8 +192,12 @@ pub struct Include {
 pub struct Secret {
     /// Sorted and never empty; names and wildcards, no addresses.
     pub hosts: Vec<Host>,
-    pub header: HeaderName,
+    pub header: Headers,
     pub format: HeaderFormat,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<QueryName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<SecretSource>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -1,5 +1,6 @@
 //! What a folder takes from the settings of a project that it lies in: their restrictions, and nothing else.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::{Config, Patterns, is_on};
@@ -14,6 +15,10 @@ pub fn is_inherited(origin: &Origin) -> bool {
 
 fn inherited<T>(setting: Sourced<T>) -> Sourced<T> {
     Sourced::new(setting.value, Origin { via: Some(VIA.into()), ..setting.origin })
+}
+
+fn all_inherited<K: Ord, V>(layer: BTreeMap<K, Sourced<V>>) -> BTreeMap<K, Sourced<V>> {
+    layer.into_iter().map(|(key, value)| (key, inherited(value))).collect()
 }
 
 /// A project above a folder.
@@ -68,6 +73,9 @@ impl Above {
         if is_on(&outer.network.offline) && !is_on(&config.network.offline) {
             config.network.offline = outer.network.offline.map(inherited);
         }
+        config.network.deny.extend(outer.network.deny.into_iter().map(inherited));
+        config.network.requests.0.extend(outer.network.requests.0.into_iter().map(all_inherited));
+        config.git.repositories.0.extend(outer.git.repositories.0.into_iter().map(all_inherited));
         for (name, agent) in outer.agents {
             let off = |switch: Option<Sourced<bool>>| switch.filter(|it| !it.value).map(inherited);
             if let Some(off) = off(agent.supply_key) {

@@ -7,13 +7,15 @@ use jsonc_parser::ast::{ObjectProp, Value};
 use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
 
+use super::gateway::{RequestHost, SecretSource};
 use super::reader::{Reader, closest};
 use super::setting::{Leaf, Order, Setting, object_schema};
 use super::{BridgeNetfilterFix, Hook, Include, Library, Preset, Secret, WorktreeLinks, preset_names};
 use crate::diagnostic::Sourced;
 use crate::value::{
-    AllowEntry, CpuLimit, HeaderFormat, HeaderName, Host, HostGatewayEntry, ImageRef, Invalid, MemorySize, Mtu, Name,
-    Package, PathSpec, Pattern, PidsLimit, PortMapping, SubnetPool, SwapLimit, Text, VariableName, Version,
+    AllowEntry, BranchPattern, CpuLimit, DenyEntry, HeaderFormat, HeaderName, Headers, Host, HostGatewayEntry,
+    ImageRef, Interval, Invalid, MemorySize, Mtu, Name, NoProxy, Package, PathSpec, Pattern, PidsLimit, PortMapping,
+    QueryName, Repository, RequestPattern, SubnetPool, SwapLimit, Text, VariableName, Version,
 };
 
 fn read_text<T: FromStr<Err = Invalid>>(node: &Value, types: &[&str], reader: &mut Reader) -> Option<T> {
@@ -50,20 +52,28 @@ const ANY_SCALAR: &[&str] = &["string", "number", "boolean"];
 
 text_leaves! {
     AllowEntry: TEXT, FirstSeen;
+    BranchPattern: TEXT, Sorted;
     CpuLimit: NUMBER, FirstSeen;
+    DenyEntry: TEXT, Sorted;
     HeaderFormat: TEXT, FirstSeen;
     HeaderName: TEXT, FirstSeen;
     Host: TEXT, Sorted;
     HostGatewayEntry: TEXT, Sorted;
     ImageRef: TEXT, FirstSeen;
+    Interval: TEXT, FirstSeen;
     MemorySize: NUMBER, FirstSeen;
     Mtu: NUMBER, FirstSeen;
     Name: TEXT, FirstSeen, "^[a-z0-9][a-z0-9-]*$";
+    NoProxy: TEXT, Sorted;
     Package: TEXT, Sorted;
     PathSpec: TEXT, FirstSeen;
     Pattern: TEXT, Sorted;
     PidsLimit: NUMBER, FirstSeen;
     PortMapping: NUMBER, Sorted;
+    QueryName: TEXT, FirstSeen;
+    Repository: TEXT, Sorted;
+    RequestHost: TEXT, Sorted;
+    RequestPattern: TEXT, Sorted;
     SubnetPool: TEXT, FirstSeen;
     SwapLimit: NUMBER, FirstSeen;
     Text: ANY_SCALAR, AsGiven;
@@ -204,8 +214,15 @@ impl Leaf for Secret {
         let Value::Object(object) = node else {
             return reader.mismatch(node, "an object", format!("the value comes from the host's variable; {hint}"));
         };
-        let fields = reader.fields(object, &["hosts", "header", "format"]);
-        let (header, format) = (optional(fields.get("header"), reader), optional(fields.get("format"), reader));
+        let fields = reader.fields(object, &["hosts", "header", "format", "query", "from"]);
+        let format = optional(fields.get("format"), reader);
+        let query = fields.get("query").and_then(|query| reader.inside(query, QueryName::read));
+        let from = fields.get("from").and_then(|from| reader.inside(from, SecretSource::read));
+        let header = fields.get("header").and_then(|header| reader.inside(header, read_headers));
+        let header = Headers::or_default(header, query.as_ref());
+        if header.names().is_empty() && query.is_none() {
+            return reader.fail(node, "the secret has neither a header nor a query parameter", hint);
+        }
         let is_empty = |property: &ObjectProp| property.value.as_array().is_some_and(|list| list.elements.is_empty());
         let Some(hosts) = fields.get("hosts").filter(|hosts| !is_empty(hosts)) else {
             return reader.fail(node, "the secret names no hosts", hint);
@@ -216,17 +233,30 @@ impl Leaf for Secret {
             reader.errors.push(Invalid::new(message, "write the name in the server's certificate").at(&address.origin));
         }
         let hosts = hosts.into_iter().map(|host| host.value).sorted().dedup().collect();
-        Some(Self { hosts, header: header?, format: format? })
+        Some(Self { hosts, header, format: format?, query, from })
     }
 
     fn schema() -> Json {
+        let headers = json!({"oneOf": [HeaderName::schema(), <Vec<Sourced<HeaderName>>>::schema()]});
         let object = object_schema([
             ("hosts", "The hosts whose TLS requests get the secret.", <Vec<Sourced<Host>>>::schema()),
-            ("header", "The header that carries it. Default: Authorization.", HeaderName::schema()),
+            (
+                "header",
+                "The header that carries it, or several. Default: Authorization, or with `query` none.",
+                headers,
+            ),
+            ("query", "The query parameter that carries it.", QueryName::schema()),
+            ("from", "Where the value comes from. Default: the host's variable.", SecretSource::schema()),
             ("format", "The header's value, with `{}` for the secret. Default: `{}`.", HeaderFormat::schema()),
         ]);
         requiring("hosts", object)
     }
+}
+
+fn read_headers(node: &Value, reader: &mut Reader) -> Option<Vec<HeaderName>> {
+    let Value::Array(_) = node else { return Some(vec![HeaderName::read(node, reader)?]) };
+    let names: Vec<Sourced<HeaderName>> = Setting::read(node, reader)?;
+    Some(names.into_iter().map(|name| name.value).unique_by(|name| name.as_str().to_lowercase()).collect())
 }
 
 fn requiring(key: &str, mut object: Json) -> Json {

@@ -1,5 +1,6 @@
 //! The merge: global base, global profiles, project base, project profiles, enclosing projects, flags.
 
+use super::gateway::settle_layers;
 use super::mounts::Mounts;
 use super::profile::{self, Document, Walk};
 use super::setting::Setting;
@@ -129,6 +130,7 @@ fn merge(
     mounts.put_in(&mut config);
     allow_list::unfold_presets(&mut config);
     config.settle();
+    settle_layers(&mut config.network.requests, &mut config.git.repositories);
     config.everywhere.settle();
     config.run = selection.overrides.run.clone();
     let added = selection.agent.clone().filter(is_optional_agent).or(config.run.added_agent.take());

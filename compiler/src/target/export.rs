@@ -8,10 +8,11 @@ use std::path::Path;
 use itertools::Itertools;
 use serde_json::json;
 
+use crate::bind::network::PROXY_VARIABLES;
 use crate::bind::{self, Binding, Deployment, HostFacts, label};
 use crate::bundle::{COMPOSE, Files};
 use crate::compose::{Compose, Names, yaml};
-use crate::delivery::Delivery;
+use crate::delivery::{Delivery, Route};
 use crate::diagnostic::{Diagnostic, Diagnostics, Scope};
 use crate::model::Sandbox;
 use crate::review::statement::{self, Kind};
@@ -44,6 +45,9 @@ pub fn check(sandbox: &Sandbox) -> Result<(), Diagnostics> {
         let is_agents_key = statement.origin.as_ref().is_some_and(|origin| origin.scope == Scope::BuiltIn);
         let why = match statement.kind {
             Kind::Secret if !is_agents_key => "hole hands a secret to the gateway in memory",
+            Kind::Proxy if statement.subject.contains('$') || statement.subject.contains("with a login") => {
+                "hole never writes a password or the value of a host variable to a file"
+            }
             Kind::HostVariable => "hole never writes the value of a host variable to a file",
             Kind::SetupHost | Kind::CleanupHost => "hole runs the host hooks",
             Kind::PrivateWorkspace | Kind::RemoteClone => "hole fills and guards a private workspace",
@@ -61,14 +65,22 @@ pub fn check(sandbox: &Sandbox) -> Result<(), Diagnostics> {
     refusals.collect::<Diagnostics>().into_result().map(drop)
 }
 
-/// The host's variables, less the agents' keys: an export leaves them out.
+/// The host's variables, less the agents' keys and the proxy: an export leaves them out.
 pub fn variables(sandbox: &Sandbox, host: &Strings) -> Strings {
     let is_key = |name: &str| sandbox.egress.injections.iter().any(|key| key.variable.as_str() == name);
-    host.iter().filter(|(name, _)| !is_key(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
+    host.iter()
+        .filter(|(name, _)| !is_key(name) && !PROXY_VARIABLES.contains(&name.as_str()))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
 }
 
 pub fn export(binding: &Binding, facts: &HostFacts) -> Result<Export, Diagnostics> {
     check(binding.sandbox())?;
+    if facts.network.proxy.as_ref().is_some_and(|reach| reach.route == Route::Relay) {
+        let error =
+            Diagnostic::error("cannot export network.proxy, because only hole leads to this machine's loopback");
+        return Err(error.hint("use `hole apply`, or name an address at which containers reach the proxy").into());
+    }
     let mut deployment = bind::bind(binding, facts)?;
     do_without_hole(binding, &mut deployment);
     keep_from_the_agent(binding.folder, &mut deployment)?;

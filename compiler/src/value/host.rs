@@ -88,6 +88,16 @@ pub enum Host {
 }
 
 impl Host {
+    /// This, and then every host that covers it, narrowest first.
+    pub fn and_wider(&self) -> Vec<Host> {
+        match self {
+            Self::Exact(name) | Self::Wildcard(name) => {
+                std::iter::once(self.clone()).chain(name.parents().map(Self::Wildcard)).collect()
+            }
+            Self::Network(range) => std::iter::successors(Some(*range), Ipv4Net::supernet).map(Self::Network).collect(),
+        }
+    }
+
     /// Whether everything that `other` matches is matched by this.
     pub fn covers(&self, other: &Host) -> bool {
         match (self, other) {

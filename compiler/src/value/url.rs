@@ -164,3 +164,41 @@ impl PartialEq for GitUrl {
 impl Eq for GitUrl {}
 
 as_text!(GitUrl);
+
+/// `[http://][USER:PASSWORD@]HOST[:PORT]`. It can be neither printed nor serialized.
+#[derive(Clone)]
+pub struct ProxyUrl {
+    pub host: String,
+    pub port: u16,
+    login: Option<String>,
+}
+
+impl ProxyUrl {
+    pub fn server(&self) -> String {
+        format!("{}:{}", self.host, self.port)
+    }
+
+    /// `USER:PASSWORD`
+    pub fn login(&self) -> Option<&str> {
+        self.login.as_deref()
+    }
+}
+
+impl FromStr for ProxyUrl {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (scheme, rest) = text.trim().split_once("://").unwrap_or(("http", text.trim()));
+        let hint = "write `http://HOST:PORT` or `http://USER:PASSWORD@HOST:PORT`";
+        if !scheme.eq_ignore_ascii_case("http") {
+            return Err(Invalid::new("only a proxy that is spoken to in plain HTTP can be used", hint));
+        }
+        // By the last `@`, since people leave the password as it is.
+        let (login, server) = rest.rsplit_once('@').map_or((None, rest), |(login, server)| (Some(login), server));
+        let address = Address::new("http", false, server).filter(|it| it.path().is_empty());
+        let address = address.filter(|it| is_word(it.host(), "-_.") || it.host() == "[::1]");
+        let address = address.ok_or_else(|| Invalid::new("this is not the address of a proxy", hint))?;
+        let login = login.map(|it| decoded(it) + if it.contains(':') { "" } else { ":" });
+        Ok(Self { host: address.host().to_lowercase(), port: address.port().unwrap_or(80), login })
+    }
+}

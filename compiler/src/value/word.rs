@@ -108,6 +108,12 @@ impl Default for HeaderName {
     }
 }
 
+impl HeaderName {
+    pub fn is_authorization(&self) -> bool {
+        self.0.eq_ignore_ascii_case("authorization")
+    }
+}
+
 impl Default for HeaderFormat {
     fn default() -> Self {
         Self("{}".to_owned())

@@ -40,12 +40,12 @@ pub struct Refusal {
 /// What was refused and not allowed afterwards, in the order of first attempts, one item for each host.
 pub fn refusals(verdicts: &[Verdict]) -> Vec<Refusal> {
     let mut open = BTreeMap::new();
-    for (index, verdict) in verdicts.iter().enumerate() {
+    for (index, verdict) in verdicts.iter().enumerate().filter(|(_, verdict)| verdict.count.is_none()) {
         let Some(host) = host_of(verdict) else { continue };
         match (verdict.verdict, verdict.reason) {
             (Outcome::Allowed, _) => drop(open.remove(&(host, verdict.port, None))),
             // These are no failure, are the user's own doing, or have no fix.
-            (_, Some(Reason::Quic | Reason::Removed | Reason::Protocol | Reason::Pool) | None) => {}
+            (_, Some(Reason::Quic | Reason::Removed | Reason::Protocol | Reason::Pool | Reason::Denied) | None) => {}
             (_, Some(Reason::Unlisted | Reason::Private)) => {
                 _ = open.entry((host, verdict.port, None)).or_insert(index)
             }

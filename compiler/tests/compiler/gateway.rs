@@ -1,6 +1,7 @@
 //! The allow-list, the files that enforce it, and what is said about it.
 
 mod reference;
+mod rules;
 mod secrets;
 
 use hole_compiler::bundle::Bundle;
@@ -35,6 +36,11 @@ fn respelling_a_list_changes_nothing_and_a_new_host_rebuilds_no_image() {
     let wider = with_network(json!({"allow": ["c.test"]}));
     assert_eq!(file(&tidy, "Dockerfile"), file(&wider, "Dockerfile"));
     assert_eq!(tidy.files()["compose.yaml"], wider.files()["compose.yaml"]);
+
+    let (minimal, more) = (bundle("{}"), bundle(r#"{"network": {"allow": ["a.test"]}}"#));
+    assert!(more.files().iter().filter(|(path, bytes)| minimal.files()[*path] != **bytes).count() <= 6);
+    let lines: usize = minimal.files().values().map(|bytes| bytes.split(|byte| *byte == b'\n').count() - 1).sum();
+    assert!(minimal.files().len() <= 15 && lines <= 500, "{lines} lines");
 }
 
 #[test]
@@ -48,11 +54,10 @@ fn no_line_is_too_long_for_dnsmasq_and_no_resolver_is_named() {
         format!("a.{long}:1,{many_ports}"),
     ]);
     let bundle = with_network(json!({"allow": allow}));
-    for name in ["dnsmasq.conf", "dnsmasq-routes.conf", "dnsmasq-names.conf", "dnsmasq-wildcards.conf"] {
+    for name in ["dnsmasq-names.conf", "dnsmasq-wildcards.conf"] {
         for line in file(&bundle, name).lines() {
             assert!(line.len() <= 1000, "{name}: {line}");
-            let server = line.strip_prefix("server=").and_then(|it| it.split(' ').next()?.rsplit('/').next());
-            assert!(server.is_none_or(|it| it.is_empty() || it.starts_with("127.0.0.1#")), "{name}: {line}");
+            assert!(!line.starts_with("server"), "{name}: {line}");
         }
     }
 }
@@ -72,13 +77,13 @@ fn the_firewall_refuses_special_addresses_before_it_looks_at_any_name() {
     };
     assert_eq!(
         judged(rules),
-        "host_alias to_host, pool deny, addresses_80_443 by_address, host deny, special deny, names_80_443 by_name, \
+        "host_alias to_host, pool deny, stand_ins to_stand_in, addresses_80_443 by_address, host deny, special deny, names_80_443 by_name, \
          private deny, wildcards_80_443 by_name"
     );
     let private = with_network(json!({"allow": ["*.b.test"], "allowPrivateWildcards": true}));
     assert_eq!(
         judged(file(&private, "nftables.conf")),
-        "host_alias to_host, pool deny, host deny, special deny, wildcards_80_443 by_name"
+        "host_alias to_host, pool deny, stand_ins to_stand_in, host deny, special deny, wildcards_80_443 by_name"
     );
 }
 
@@ -90,8 +95,7 @@ fn offline_leaves_only_the_host_and_not_even_the_agents() {
     for host in ["a.test", "api.anthropic.com"] {
         assert!(explained(&online, host).0 && !explained(&offline, host).0);
         assert!(
-            file(&online, "dnsmasq-routes.conf").contains(host)
-                && !file(&offline, "dnsmasq-routes.conf").contains(host)
+            file(&online, "dnsmasq-names.conf").contains(host) && !file(&offline, "dnsmasq-names.conf").contains(host)
         );
     }
     assert!(explained(&offline, "db.host.internal:5432").0 && !explained(&offline, "host.internal:22").0);

@@ -38,6 +38,7 @@ const COMPILER: Layers = Layers {
         "value",
         "diagnostic",
         "verdict",
+        "matcher",
         "starter",
         "delivery",
         "settings",
@@ -60,7 +61,7 @@ const COMPILER: Layers = Layers {
 
 const GUARD: Layers = Layers {
     folder: "runner/guard/src",
-    order: &["program", "one_hop", "netlock", "gateway", "delivery", "first_process"],
+    order: &["program", "one_hop", "netlock", "unprivileged", "hub", "proxy", "gateway", "delivery", "first_process"],
     sealed: &[],
 };
 

@@ -61,11 +61,7 @@ fn the_sidecar_has_only_the_includes_that_ask_and_stand_alone() {
 
 #[test]
 fn only_the_hubs_own_name_opens_the_cache() {
-    let has_cache = |bundle: &Bundle| {
-        let has = |path| in_tree(bundle, path).is_some();
-        assert_eq!(has("cache/Dockerfile"), has("sidecar/runtime/hub.cfg"));
-        has("cache/Dockerfile")
-    };
+    let has_cache = |bundle: &Bundle| in_tree(bundle, "cache/Dockerfile").is_some();
     let with = |docker, network| bundle(&json!({"container": {"docker": docker}, "network": network}).to_string());
     for entry in ["docker.io", "*.docker.io", "Docker.IO.:443"] {
         assert!(has_cache(&with(true, json!({"allow": [entry]}))), "{entry}");
@@ -75,6 +71,7 @@ fn only_the_hubs_own_name_opens_the_cache() {
     }
     assert!(!has_cache(&with(false, json!({"allow": ["docker.io"]}))));
     assert!(!has_cache(&with(true, json!({"allow": ["docker.io"], "offline": true}))));
+    assert!(!has_cache(&with(true, json!({"allow": ["docker.io"], "deny": ["*.docker.io"]}))));
 
     let mut selection = Selection::default();
     selection.overrides.run.unrestricted = true;

@@ -14,7 +14,11 @@ use hole_compiler::delivery::{Action, Delivery, FOLDER, Filter, Parcel, Reply};
 use crate::{gateway, netlock, program};
 
 /// Reads one delivery, carries it out and replies. `false` if the input held none.
-pub fn answer(input: impl BufRead, mut output: impl Write, filter: impl FnOnce(Filter) -> Result<()>) -> Result<bool> {
+pub fn answer(
+    input: impl BufRead,
+    mut output: impl Write,
+    filter: impl FnOnce(Option<Filter>) -> Result<()>,
+) -> Result<bool> {
     let Some(line) = input.lines().next() else { return Ok(false) };
     let reply: Reply = carry_out(&line?, filter).map(drop).map_err(|error| format!("{error:#}"));
     output.write_all((serde_json::to_string(&reply)? + "\n").as_bytes())?;
@@ -35,7 +39,7 @@ pub fn load(file: &Path, command: &[OsString]) -> Result<()> {
 }
 
 /// Gives what its command printed.
-fn carry_out(line: &str, filter: impl FnOnce(Filter) -> Result<()>) -> Result<String> {
+fn carry_out(line: &str, filter: impl FnOnce(Option<Filter>) -> Result<()>) -> Result<String> {
     // The parser's own message could quote a secret.
     let Delivery { files, action } = serde_json::from_str(line).map_err(|_| anyhow!("the delivery is garbled"))?;
     for (path, parcel) in &files {
@@ -44,7 +48,8 @@ fn carry_out(line: &str, filter: impl FnOnce(Filter) -> Result<()>) -> Result<St
     match action {
         Action::Run(words) => program::run(&words, ""),
         Action::Lock(lock) => netlock::lock(&lock).map(|()| String::new()),
-        Action::Filter(settings) => filter(settings).map(|()| String::new()),
+        Action::Filter(settings) => filter(Some(settings)).map(|()| String::new()),
+        Action::Renew => filter(None).map(|()| String::new()),
     }
 }
 

@@ -11,22 +11,20 @@ use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use anyhow::{Context, Result, anyhow};
-use hole_compiler::delivery::{Filter, Reply};
+use hole_compiler::delivery::{Filter, RESOLVERS, Reply};
 
 use crate::program;
+use crate::proxy::Answer;
 use daemon::{Daemon, eventually};
 use firewall::Interfaces;
-use record::Record;
+use proxy::Proxy;
 
 const BUNDLE: &str = "/etc/hole";
 const WORK: &str = "/run/gateway";
-/// A copy of the bundle's files, which the daemons can read after they have given up root.
-const CONFIG: &str = "/run/gateway/config";
 /// Only root in this container can reach it, and so only the engine's `exec`.
 const CONTROL: &str = "/run/gateway/control";
 
@@ -43,18 +41,19 @@ enum State {
 
 struct Daemons {
     interfaces: Interfaces,
-    record: Record,
-    /// The resolver that the sandbox asks, and the two behind it that fill the firewall's sets.
-    front: Daemon,
-    behind: [Daemon; 2],
-    proxy: Daemon,
+    resolvers: [Daemon; 2],
+    proxy: Proxy,
 }
 
 impl Gateway {
     /// A gateway that is half changed may allow more than its bundle says, so a failure closes it. It stays up, to tell
-    /// why.
-    pub fn apply(&self, filter: Filter) -> Result<()> {
+    /// why. With no filter, only the secrets change.
+    pub fn apply(&self, filter: Option<Filter>) -> Result<()> {
         let mut state = self.0.lock().map_err(|_| anyhow!("the gateway failed"))?;
+        let Some(filter) = filter else {
+            let State::Open(daemons) = &mut *state else { return Err(anyhow!("the network is closed")) };
+            return daemons.proxy.renew();
+        };
         let applied = match std::mem::take(&mut *state) {
             State::Waiting => Daemons::start(&filter),
             State::Open(daemons) => daemons.change(&filter),
@@ -77,65 +76,40 @@ impl Gateway {
 
 impl Daemons {
     fn start(filter: &Filter) -> Result<Self> {
-        copy_folder(BUNDLE.as_ref(), CONFIG.as_ref())?;
         let interfaces = Interfaces::find(filter)?;
-        // The slowest goes first.
-        let proxy = proxy::start(filter)?;
-        let mut record = Record::start()?;
-        let front = resolver("dnsmasq", &[], Some(&record))?;
-        let behind = resolvers_behind(filter)?;
-        firewall::load(filter, &interfaces, &mut record)?;
-        Self { interfaces, record, front, behind, proxy }.open(filter)
+        // All start at once, and are waited for after the firewall has loaded.
+        let mut proxy = Proxy::start(filter)?;
+        let resolvers = start_resolvers()?;
+        proxy.send(filter, firewall::host(filter))?;
+        firewall::load(filter, &interfaces, proxy.upstream(), &Answer::new())?;
+        proxy.answer()?;
+        Self { interfaces, resolvers, proxy }.open(filter)
     }
 
     fn change(mut self, filter: &Filter) -> Result<Self> {
-        fs::remove_dir_all(CONFIG)?;
-        copy_folder(BUNDLE.as_ref(), CONFIG.as_ref())?;
-        // First, so that no connection to a removed name is made after the firewall has cut the others.
-        proxy::reload(&self.proxy, filter)?;
-        // No address may be handed out between the refill and the new rules. The front resolver asks again.
-        self.behind.iter().try_for_each(Daemon::stop)?;
-        firewall::load(filter, &self.interfaces, &mut self.record)?;
-        self.behind = resolvers_behind(filter)?;
-        self.front.reload()?;
+        // No address may be handed out between the proxy's answer and the new rules. It asks the resolvers again.
+        self.resolvers.iter().try_for_each(Daemon::stop)?;
+        self.proxy.send(filter, firewall::host(filter))?;
+        let known = self.proxy.answer()?;
+        firewall::load(filter, &self.interfaces, self.proxy.upstream(), &known)?;
+        self.resolvers = start_resolvers()?;
         self.open(filter)
     }
 
     fn open(self, filter: &Filter) -> Result<Self> {
-        self.behind.iter().chain([&self.front, &self.proxy]).try_for_each(Daemon::await_ready)?;
-        self.record.await_ready()?;
+        self.resolvers.iter().try_for_each(Daemon::await_ready)?;
         self.interfaces.route(filter).map(|()| self)
     }
 }
 
-fn resolvers_behind(filter: &Filter) -> Result<[Daemon; 2]> {
-    let alias = |name| [format!("--address=/{name}/{}", filter.host_alias()), format!("--local=/{name}/")];
-    let aliases: Vec<_> = filter.host_names.iter().flat_map(alias).collect();
-    Ok([resolver("dnsmasq-names", &aliases, None)?, resolver("dnsmasq-wildcards", &[], None)?])
-}
-
-fn resolver(name: &'static str, options: &[String], log: Option<&Record>) -> Result<Daemon> {
-    let mut command = Daemon::command(name, "dnsmasq")?;
-    command.args(["--keep-in-foreground", &format!("--conf-file={CONFIG}/{name}.conf")]);
-    command.arg(format!("--pid-file={}", Daemon::ready_file(name))).args(options);
-    if let Some(record) = log {
-        command.stderr(record.events()?);
-    }
-    Daemon::start(name, command)
-}
-
-fn copy_folder(from: &Path, to: &Path) -> Result<()> {
-    fs::create_dir(to)?;
-    for entry in fs::read_dir(from)? {
-        let entry = entry?;
-        let copy = to.join(entry.file_name());
-        if entry.file_type()?.is_dir() {
-            copy_folder(&entry.path(), &copy)?;
-        } else if !entry.file_name().as_encoded_bytes().starts_with(b".") {
-            fs::write(copy, fs::read(entry.path())?)?;
-        }
-    }
-    Ok(())
+fn start_resolvers() -> Result<[Daemon; 2]> {
+    let [names, wildcards] = RESOLVERS.map(|(name, _)| {
+        let mut command = Daemon::command(name, "dnsmasq")?;
+        command.args(["--keep-in-foreground", &format!("--conf-file={BUNDLE}/{name}.conf")]);
+        command.arg(format!("--pid-file={}", Daemon::ready_file(name)));
+        Daemon::start(name, command)
+    });
+    Ok([names?, wildcards?])
 }
 
 /// Takes the changes that later deliveries hand on, since only this process has the daemons.
@@ -151,7 +125,7 @@ pub fn listen(gateway: Arc<Gateway>) -> Result<()> {
     Ok(())
 }
 
-pub fn forward(filter: Filter) -> Result<()> {
+pub fn forward(filter: Option<Filter>) -> Result<()> {
     let mut stream = eventually(|| UnixStream::connect(CONTROL).ok()).context("the gateway does not answer")?;
     stream.write_all((serde_json::to_string(&filter)? + "\n").as_bytes())?;
     serde_json::from_str::<Reply>(&first_line(&stream)?)?.map_err(|cause| anyhow!(cause))

@@ -38,7 +38,7 @@ pub fn run(args: Args) -> Result<Exit> {
     };
 
     log::open(&home.logs(), "build", false);
-    lifecycle::build_images(&home, &engine, &project.bundle, &images, args.rebuild)?;
+    lifecycle::build_images(&home, &engine, &project, &images, args.rebuild)?;
     if let Some(reference) = &args.push {
         engine.push(&agent.tag, reference.as_str())?;
     }

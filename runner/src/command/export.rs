@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use hole_compiler::bind::network::PROXY_VARIABLES;
 use hole_compiler::bind::{Binding, EngineKind, Identity, Subnets};
 use hole_compiler::bundle::sha256;
 use hole_compiler::diagnostic::Diagnostics;
@@ -12,6 +13,7 @@ use hole_compiler::target::export::{self, Export};
 
 use crate::admission::{self, AdmissionArgs};
 use crate::engine::Engine;
+use crate::features::network;
 use crate::lifecycle::{self, Request};
 use crate::project::SandboxArgs;
 use crate::store::{self, Home};
@@ -65,14 +67,20 @@ pub fn run(args: Args) -> Result<Exit> {
             engine: EngineKind::Docker,
             ..binding
         };
-        Ok(export::export(&binding, &lifecycle::survey(&home, &binding)?)?)
+        let mut facts = lifecycle::survey(&home, &binding)?;
+        network::equip(&binding, &mut facts.network)?;
+        Ok(export::export(&binding, &facts)?)
     })?;
     ui::warnings(&deployment.warnings);
-    if variables.len() < project.variables.len() {
+    let left_out = || project.variables.keys().filter(|name| !variables.contains_key(*name));
+    if left_out().any(|name| !PROXY_VARIABLES.contains(&name.as_str())) {
         ui::warn("an export holds no API key of yours; the agent has its stored login only");
     }
+    if left_out().any(|name| PROXY_VARIABLES.contains(&name.as_str())) && lowered.egress.proxy.is_none() {
+        ui::warn("an export does not use your HTTPS_PROXY; name the proxy in network.proxy");
+    }
     match &engine {
-        Some((_, engine)) => lifecycle::build_images(&home, engine, &project.bundle, &deployment.images, false)?,
+        Some((_, engine)) => lifecycle::build_images(&home, engine, &project, &deployment.images, false)?,
         None => ui::warn("Docker does not answer, so Compose will build the images at the first start"),
     }
 

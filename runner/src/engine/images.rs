@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use bollard::query_parameters::{InspectImageOptions, ListImagesOptions, RemoveImageOptions, TagImageOptions};
 use hole_compiler::bind::{EngineKind, Image, label};
+use hole_compiler::spec::Strings;
 
 use super::diagnosis::if_present;
 use super::objects::until_none;
@@ -13,6 +14,14 @@ use crate::ui::{self, progress::Progress};
 
 /// The tag of an image that was built again while a container used it.
 const REPLACED: &str = "replaced-";
+
+/// How a build gets out, if not straight.
+#[derive(Default)]
+pub struct BuildNetwork {
+    /// The proxy's variables, which engines keep out of an image and its cache.
+    pub arguments: Strings,
+    pub options: Vec<String>,
+}
 
 impl Engine {
     pub fn image_id(&self, reference: &str) -> Result<Option<String>> {
@@ -26,12 +35,18 @@ impl Engine {
     }
 
     /// Builds `image` from its folder of the bundle at `bundle`; if `fresh`, with no cached layer or base image.
-    pub fn build(&self, image: &Image, bundle: &Path, fresh: bool) -> Result<()> {
+    pub fn build(&self, image: &Image, bundle: &Path, fresh: bool, network: &BuildNetwork) -> Result<()> {
         let step = format!("building the {} image", image.folder);
         let build = |options: &[&str]| {
             let label = format!("{}={}", label::IMAGE, image.folder);
             let mut build = self.program(["build", "--tag", &image.tag, "--label", &label]);
             build.args(image.arguments.iter().map(|(name, value)| format!("--build-arg={name}={value}"))).args(options);
+            build.args(network.arguments.iter().map(|(name, value)| format!("--build-arg={name}={value}")));
+            build.args(&network.options);
+            // Podman would hand this process's own variables to the build, with the password.
+            build.args(
+                (self.kind == EngineKind::Podman && !network.arguments.is_empty()).then_some("--http-proxy=false"),
+            );
             // Podman's own format has no SHELL instruction.
             build.args((self.kind == EngineKind::Podman).then_some("--format=docker"));
             build.arg(bundle.join(&image.folder)).env("BUILDKIT_PROGRESS", "plain");

@@ -1,24 +1,31 @@
 //! The gateway's side of the host: this machine's addresses, the run's authority, and the record of verdicts.
 
 mod authority;
+pub mod proxy;
 pub mod record;
 mod report;
+mod sources;
 
 use std::collections::BTreeSet;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hole_compiler::bind::network::{Authority, live_secrets};
-use hole_compiler::bind::{Binding, HostFacts};
+use hole_compiler::bind::network::{Authority, Facts, Writable, exchange_folder, live_secrets, needs_authority};
+use hole_compiler::bind::{self, Binding, HostFacts};
+use hole_compiler::delivery::Route;
 use hole_compiler::spec::{GATEWAY, NETLOCK};
 use serde::{Deserialize, Serialize};
 
 use super::{Bound, Feature};
-use crate::instance::Instance;
+use crate::instance::{Instance, Watch};
 use crate::store::{self, Home, Stored};
 
 pub struct Network;
+
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// What a running gateway has in its memory, so that a process without the values can change its rules.
 #[derive(Serialize, Deserialize)]
@@ -37,37 +44,102 @@ fn held_path(sandbox_folder: &Path) -> PathBuf {
     sandbox_folder.join("gateway-secrets.json")
 }
 
+/// What the supervisor does for a running gateway. With nothing to do, there is no such file.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Chores {
+    /// Of the bundle, which says what is to be renewed.
+    digest: String,
+    /// Set if any secret is.
+    writable: Option<Writable>,
+    /// Of a proxy on this machine's loopback.
+    relayed: Vec<SocketAddr>,
+}
+
+impl Stored for Chores {
+    const WHAT: &'static str = "list of the gateway's needs";
+    const REPAIR: &'static str = "stop the sandbox with `hole stop`, and start it again";
+}
+
+fn chores_path(instance: &Instance) -> PathBuf {
+    instance.folder().join("gateway-chores.json")
+}
+
+/// Adds what any gateway needs to start, be it hole's or an export's.
+pub fn equip(binding: &Binding, facts: &mut Facts) -> Result<()> {
+    facts.proxy = proxy::find(binding.sandbox(), &binding.expansion())?.map(|(_, reach)| reach);
+    if facts.authority.is_none() && needs_authority(binding, facts) {
+        facts.authority = Some(authority::create().context("cannot make this run's certificate authority")?);
+    }
+    Ok(())
+}
+
 impl Feature for Network {
     fn survey(&self, _home: &Home, binding: &Binding, facts: &mut HostFacts) -> Result<()> {
         let facts = &mut facts.network;
         facts.host_addresses = host_addresses()?;
         if let Some(held) = Held::load(&held_path(Path::new(binding.folder)))? {
             facts.held = held.secrets;
-            facts.authority = Some(Authority { certificate: held.certificate, keys: None });
+            facts.authority = Some(Authority { certificate: held.certificate, key: None });
         }
         Ok(())
     }
 
     fn prepare(&self, instance: &Instance, binding: &Binding, facts: &mut HostFacts) -> Result<()> {
-        let facts = &mut facts.network;
         if !instance.is_running() {
-            (facts.held, facts.authority) = Default::default();
+            (facts.network.held, facts.network.authority) = Default::default();
             store::remove(&held_path(&instance.folder()))?;
             report::begin(instance);
         }
-        let live = live_secrets(binding, facts);
-        if facts.authority.is_none() && !live.is_empty() {
-            let hosts = live.iter().flat_map(|it| &it.secret.hosts).map(ToString::to_string).collect();
-            facts.authority = Some(authority::create(hosts).context("cannot make this run's certificate authority")?);
+        let injections = &binding.sandbox().egress.injections;
+        if injections.iter().any(|it| it.secret.from.is_some()) {
+            let writable = Writable::of(binding, &bind::bind(binding, facts)?);
+            for injection in injections {
+                let value = sources::fetch(injection, &binding.expansion(), &writable)?;
+                facts.network.fetched.extend(value.map(|value| (injection.id(), value)));
+            }
         }
-        Ok(())
+        equip(binding, &mut facts.network)
     }
 
     fn bound(&self, instance: &Instance, bound: &Bound) -> Result<()> {
         let facts = &bound.facts.network;
+        let mut sources = bound.binding.sandbox().egress.injections.iter().filter_map(|it| it.secret.from.as_ref());
+        let writable = sources.any(|it| it.refresh.is_some()).then(|| Writable::of(bound.binding, bound.deployment));
+        let relayed = facts.proxy.iter().filter(|it| it.route == Route::Relay).flat_map(|it| it.addresses.clone());
+        match (Chores { digest: bound.binding.bundle.digest().to_owned(), writable, relayed: relayed.collect() }) {
+            Chores { writable: None, relayed, .. } if relayed.is_empty() => store::remove(&chores_path(instance))?,
+            chores => chores.save(&chores_path(instance))?,
+        }
         let Some(authority) = &facts.authority else { return Ok(()) };
         let secrets = live_secrets(bound.binding, facts).iter().map(|it| it.id()).collect();
         Held { secrets, certificate: authority.certificate.clone() }.save(&held_path(&instance.folder()))
+    }
+
+    fn watch(&self, instance: &Instance, watch: &Watch) -> Result<()> {
+        let (mut chores, mut renewals) = (Chores::default(), sources::Renewals::default());
+        let mut relayed: Option<Arc<Mutex<Vec<SocketAddr>>>> = None;
+        loop {
+            // Entering a kept sandbox may change them.
+            let now = Chores::load(&chores_path(instance))?.unwrap_or_default();
+            if now != chores {
+                chores = now;
+                if relayed.is_none() && !chores.relayed.is_empty() {
+                    let folder = exchange_folder(&instance.site().folder);
+                    proxy::relay(folder.as_ref(), relayed.insert(Arc::default()).clone())?;
+                }
+                relayed
+                    .iter()
+                    .for_each(|it| it.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&chores.relayed));
+                if chores.writable.is_some() {
+                    renewals = sources::Renewals::new(instance)?;
+                }
+            }
+            watch.ready();
+            chores.writable.iter().for_each(|writable| renewals.renew_due(instance, watch, writable));
+            if !watch.wait(LOOK_EVERY) {
+                return Ok(());
+            }
+        }
     }
 
     fn lost(&self, instance: &Instance, container: &str) {

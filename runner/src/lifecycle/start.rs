@@ -135,7 +135,7 @@ fn deploy(instance: &mut Instance, bundle: &mut Bundle, facts: &HostFacts, wish:
             deployment.banner.iter().for_each(|line| ui::say(format_args!("hole: {}", ui::printable(line))));
         }
         let remains = resume::Remains::of(instance)?;
-        images::provide(instance, bundle, &deployment, wish.request.rebuild && is_first, remains.has_files())?;
+        images::provide(instance, wish.project, &deployment, wish.request.rebuild && is_first, remains.has_files())?;
         is_first = false;
         // Only now, since a start that `bind` refuses makes nothing; and not after a try that has failed.
         if taken.is_empty() && shared_egress::provide(instance, pool)? {

@@ -1,9 +1,11 @@
 //! The gateway's finer points: its record, its secrets, its limits, and the real parsers on its files.
 
+mod company;
 mod random;
+mod rules;
 mod secrets;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::network::probe::{OPEN, REFUSED, UNKNOWN, all_answer_outside, ask_for_ipv6, expect, recorded, tcp};
 use crate::support::{Authority, User, World, eventually, is_podman, repository};
@@ -171,6 +173,20 @@ fn one_gateway_carries_5000_connections_and_20000_lookups_and_its_record_stays_b
     let sizes = eventually("the record is rotated", sizes, |sizes| sizes.len() == 2);
     assert!(sizes.iter().all(|size| size.parse::<u32>().unwrap() <= 4 << 20), "{sizes:?}");
     recorded(&user, json!({"verdict": "allowed", "protocol": "dns", "name": world.name("n5000.load")}));
+
+    let status = user.engine().exec("gateway", "cat /proc/$(cat /run/gateway/proxy.pid)/status").success();
+    status.stdout_has("Uid:\t65533\t65533\t65533").stdout_has("CapPrm:\t0000000000000000").stdout_has("NoNewPrivs:\t1");
+    // Each of these is refused: by the firewall, or by the resolver. None may go uncounted.
+    let flood = shlex::try_join(["perl", "-e", include_str!("gateway/flood.pl"), &server.address]).unwrap();
+    sandbox.sh(&flood).success();
+    let counted = || {
+        let lines = user.hole("logs --denied --json").success().lines();
+        lines
+            .iter()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap()["count"].as_u64().unwrap_or(1))
+            .sum::<u64>()
+    };
+    eventually("every denial is counted", counted, |count| *count >= 60_000);
 }
 
 #[test]
@@ -182,17 +198,11 @@ fn the_real_parsers_accept_every_golden() {
     user.copy_in("golden", "golden");
     user.copy_in("templates/files/gateway", "golden/fixed");
     let check = r#"
-        mkdir -p /run/gateway /run/hole
-        cp /etc/ssl/certs/ca-certificates.crt /run/gateway/upstream-authorities.pem
-        touch /run/gateway/secrets.map
-        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /O=test -keyout - -out - |
-          tee /run/hole/server.pem >/run/hole/authority.pem
         for folder in $(find /golden -type d -name gateway); do
           cd "$folder"
           nft -c -f nftables.conf
           nft -c -f /golden/fixed/netlock.nft
-          for file in dnsmasq*.conf /golden/fixed/dnsmasq.conf; do dnsmasq --test -C "$file"; done
-          haproxy -c -f haproxy.cfg $(ls haproxy-secrets.cfg 2>/dev/null | sed 's/^/-f /')
+          for file in dnsmasq*.conf; do dnsmasq --test -C "$file"; done
           echo "$folder"
         done"#;
     let mount = format!("{}:/golden:ro", user.path("golden").display());

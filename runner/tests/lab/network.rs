@@ -159,6 +159,10 @@ fn on_a_shared_address_only_the_allowed_site_answers() {
     assert!(!site.received("/refused"));
     refused.iter().for_each(|command| drop(user.sh(command).success()));
 
+    let many = (0..120).map(|number| format!(" -H 'X-Header-{number}: A'")).collect::<String>();
+    let outside = user.sh(&format!("curl -fsSi -A same {many} -d x {good}")).success().stdout;
+    sandbox.sh(&format!("curl -fsSi -A same {many} -d x {good}")).stdout_is(&outside);
+
     let hello = |how| shlex::try_join(["perl", "-e", include_str!("network/hello.pl"), good, how]).unwrap();
     sandbox.sh(&hello("whole")).stdout_is("answered");
     sandbox.sh(&hello("segments")).stdout_is("answered");
@@ -186,14 +190,13 @@ fn a_secret_reaches_its_host_and_never_the_sandbox() {
     }));
     let sandbox = user.sandbox("-n");
     sandbox.sh("echo $TOKEN").stdout_is("hole-placeholder-TOKEN");
-    // The site repeats the request, so its answer is thrown away.
-    let send = |url: String| sandbox.sh(&format!("curl -fsS -o /dev/null -H \"Authorization: Bearer $TOKEN\" {url}"));
+    let send = |url: String| sandbox.sh(&format!("curl -fsS -H \"Authorization: Bearer $TOKEN\" {url}"));
     send(format!("http://{}", api.name)).success();
     send(format!("https://{}", other.name)).success();
     for site in [&api, &other] {
         assert!(site.received("Bearer hole-placeholder-TOKEN") && !site.received(&secret));
     }
-    send(format!("https://{}", api.name)).success();
+    send(format!("https://{}", api.name)).success().stdout_has("Bearer hole-placeholder-TOKEN").lacks(&secret);
     assert!(api.received(&format!("Bearer {secret}")));
 
     let issuer =
@@ -263,9 +266,8 @@ fn allow_and_remove_change_a_running_sandbox_and_spare_other_connections() {
     assert_eq!(user.read(".hole/settings.json"), settings.replace("\"]}\n}", &format!("\", \"{new}\"]}}\n}}")));
     user.hole(&format!("allow {old}:22")).success();
     expect(&sandbox, &[tcp(&site.address, 22, OPEN)]);
-    sandbox
-        .sh(&format!("curl -fsS https://{api} -H \"Authorization: token $TOKEN\""))
-        .stdout_has("token the-real-token");
+    sandbox.sh(&format!("curl -fsS https://{api} -H \"Authorization: token $TOKEN\"")).success();
+    assert!(site.received("token the-real-token"));
 
     // What the agent writes in the settings rides along with no change of the user's.
     let trusted = user.read(".hole/settings.json");
@@ -298,12 +300,9 @@ fn the_network_closes_and_the_user_is_told_when_a_daemon_or_container_dies() {
     let world = World::new();
     let site = world.site("site");
     let ends = [
-        ("haproxy", "the gateway's haproxy process ended"),
-        ("dnsmasq", "the gateway's dnsmasq process ended"),
+        ("proxy", "the gateway's proxy process ended"),
         ("dnsmasq-names", "the gateway's dnsmasq-names process ended"),
         ("dnsmasq-wildcards", "the gateway's dnsmasq-wildcards process ended"),
-        ("ulogd", "the gateway's ulogd process ended"),
-        ("record", "the gateway's record process ended"),
         ("gateway", "the gateway container ended"),
         ("netlock", "the netlock container ended"),
     ];

@@ -102,7 +102,7 @@ fn java_npm_and_pip_trust_the_gateway_and_still_the_users_own_authority() {
     sandbox
         .sh(&format!("java Fetch.java https://{api} https://{public}"))
         .success()
-        .stdout_has(TOKEN)
+        .stdout_has("x-api-key: hole-placeholder-KEY")
         .lacks("Picked up");
     sandbox.sh(&format!("java Fetch.java https://{company}")).failure().stderr_has("PKIX");
     for script in package_managers(api) {
@@ -151,7 +151,7 @@ fn a_java_that_arrives_after_the_start_trusts_the_gateway() {
         "sudo mv /usr/lib/packed /usr/lib/jvm; sudo java Fetch.java https://{} https://{}",
         api.name, public.name
     );
-    user.apply("--name box", &fetch).success().stdout_has(TOKEN);
+    user.apply("--name box", &fetch).success().stdout_has("x-api-key: hole-placeholder-KEY");
 }
 
 #[test]

@@ -27,7 +27,7 @@ pub(super) fn variable(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("lab/run did not set {name}"))
 }
 
-pub(super) fn path(relative: &str) -> PathBuf {
+pub fn path(relative: &str) -> PathBuf {
     Path::new(&variable("LAB_DIR")).join(relative)
 }
 

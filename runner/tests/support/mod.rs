@@ -12,7 +12,7 @@ mod wait;
 mod world;
 
 pub use engine::Engine;
-pub use lab::{Lease, is_podman, is_rootless, repository};
+pub use lab::{Lease, is_podman, is_rootless, path as lab_path, repository};
 pub use process::{Background, Output, Run};
 pub use sandbox::Sandbox;
 pub use service::Service;

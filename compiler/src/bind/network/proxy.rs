@@ -22,5 +22,9 @@ pub(super) fn warning(sandbox: &Sandbox, environment: &Strings) -> Option<Diagno
         false => "the proxy is not in network.allow, so programs that use it will fail to connect",
     };
     let warning = Diagnostic::warning(format!("{name} is set in the sandbox: {effect}"));
-    Some(warning.at(&text.origin).hint("the gateway needs no proxy settings: remove the variable"))
+    Some(
+        warning
+            .at(&text.origin)
+            .hint("remove the variable: the gateway itself goes through network.proxy, or your HTTPS_PROXY"),
+    )
 }

@@ -1,41 +1,57 @@
 //! Which secrets this run has. Their values go to the gateway, and placeholders to the sandbox.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 
 use super::Facts;
 use crate::bind::{Binding, Deployment};
 use crate::delivery::{Delivery, Parcel};
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::model::egress::{Egress, Injection, placeholder};
+use crate::matcher::{TLS, placeholder};
+use crate::model::egress::{Egress, Injection};
 use crate::value::Host;
 
-const TLS_PORT: u16 = 443;
+const LONGEST_VALUE: usize = 64 << 10;
 
 /// The certificate authority of one run. All its texts are PEM.
 #[derive(Clone)]
 pub struct Authority {
     pub certificate: String,
-    /// `None` if the running gateway has them already.
-    pub keys: Option<Keys>,
+    /// `None` if the running gateway has it already.
+    pub key: Option<String>,
 }
 
-#[derive(Clone)]
-pub struct Keys {
-    pub authority: String,
-    /// A certificate for the secrets' hosts, and its key. The gateway makes others as it needs them.
-    pub server: String,
-}
-
-/// The secrets that have a value here or in the running gateway.
+/// The secrets that have a value here or in the running gateway, or will get one from their source.
 pub fn live_secrets<'a>(binding: &Binding<'a>, facts: &Facts) -> Vec<&'a Injection> {
+    let is_coming = |it: &Injection| it.secret.from.is_some() && !facts.is_live_change;
     let injections = binding.sandbox().egress.injections.iter();
-    injections.filter(|it| value(binding, it).is_some() || facts.held.contains(&it.id())).collect()
+    injections
+        .filter(|it| value(binding, facts, it).is_some() || facts.held.contains(&it.id()) || is_coming(it))
+        .collect()
 }
 
-fn value<'a>(binding: &Binding<'a>, injection: &Injection) -> Option<&'a str> {
+/// Whether the gateway has anything to decrypt.
+pub fn needs_authority(binding: &Binding, facts: &Facts) -> bool {
+    !binding.sandbox().egress.limits.is_empty() || !live_secrets(binding, facts).is_empty()
+}
+
+fn value<'a>(binding: &Binding<'a>, facts: &'a Facts, injection: &Injection) -> Option<&'a str> {
     let applies = injection.agent.as_ref().is_none_or(|agent| agent == binding.agent);
-    binding.variables.get(injection.variable.as_str()).map(|it| it.trim()).filter(|it| applies && !it.is_empty())
+    let value = match injection.secret.from {
+        Some(_) => facts.fetched.get(&injection.id()),
+        None => binding.variables.get(injection.variable.as_str()),
+    };
+    value.map(|it| it.trim()).filter(|it| applies && !it.is_empty())
+}
+
+pub fn check_value(injection: &Injection, value: &str) -> Result<(), Diagnostic> {
+    let hint = match value {
+        "" => "it is empty",
+        _ if value.len() > LONGEST_VALUE => "it is longer than 64 KiB",
+        _ if value.contains(char::is_control) => "it holds a line break or another control character: set it again",
+        _ => return Ok(()),
+    };
+    let error = Diagnostic::error(format!("the value of {} cannot be sent in a header", injection.variable));
+    Err(error.at(&injection.origin).hint(hint))
 }
 
 pub(super) fn bind(
@@ -57,28 +73,20 @@ pub(super) fn bind(
     for injection in &live {
         let (variable, secret) = (&injection.variable, &injection.secret);
         deployment.environment.insert(variable.to_string(), placeholder(variable));
+        let whence = if secret.from.is_some() { "is fetched at the start" } else { "is set" };
         deployment.notes.push(format!(
-            "${variable} is set: the gateway adds it to requests to {}, and the sandbox sees a placeholder",
+            "${variable} {whence}: the gateway adds it to requests to {}, and the sandbox sees a placeholder",
             secret.hosts.iter().join(", ")
         ));
         deployment.warnings.extend(unreachable_hosts(egress, injection));
-        let Some(value) = value(binding, injection) else { continue };
-        if value.contains(char::is_control) {
-            return Err(Diagnostic::error(format!("the value of {variable} cannot be sent in a header"))
-                .at(&injection.origin)
-                .hint("it holds a line break or another control character: set it again")
-                .into());
-        }
+        let Some(value) = value(binding, facts, injection) else { continue };
+        check_value(injection, value)?;
         deployment.warnings.extend(leaks(binding, injection));
-        gateway.files.insert(format!("secrets/{}", injection.id()), Parcel::private(BASE64_STANDARD.encode(value)));
+        gateway.files.insert(format!("secrets/{}", injection.id()), Parcel::private(value));
     }
 
-    let Some(authority) = facts.authority.as_ref().filter(|_| !live.is_empty()) else { return Ok(()) };
-    if let Some(keys) = &authority.keys {
-        let signer = format!("{}{}", authority.certificate, keys.authority);
-        gateway.files.insert("authority.pem".into(), Parcel::private(signer));
-        gateway.files.insert("server.pem".into(), Parcel::private(keys.server.clone()));
-    }
+    let Some(authority) = facts.authority.as_ref().filter(|_| needs_authority(binding, facts)) else { return Ok(()) };
+    gateway.files.extend(authority.key.clone().map(|key| ("authority.key".into(), Parcel::private(key))));
     deployment.deliver_to_agent("authority.crt", authority.certificate.clone());
     Ok(())
 }
@@ -86,8 +94,8 @@ pub(super) fn bind(
 /// A secret opens no host.
 fn unreachable_hosts(egress: &Egress, injection: &Injection) -> Vec<Diagnostic> {
     let is_reached = |host: &Host| {
-        egress.permits(host, TLS_PORT)
-            || egress.rules().any(|rule| host.covers(&rule.entry.host) && rule.entry.ports.contains(TLS_PORT))
+        egress.permits(host, TLS)
+            || egress.rules().any(|rule| host.covers(&rule.entry.host) && rule.entry.ports.contains(TLS))
     };
     let unreached = injection.secret.hosts.iter().filter(|host| injection.agent.is_none() && !is_reached(host));
     let warning = |host| {

@@ -1,63 +1,64 @@
-//! The resolvers' files: which names resolve, and which sets their addresses go in.
+//! The resolvers' files: which sets the addresses of a name go in.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use itertools::Itertools;
 use minijinja::context;
-use serde::Serialize;
 
-use super::sets::Placement;
-use super::{FOLDER, filtering_rules, host_names, render};
+use super::sets::{Closing, Placement};
+use super::{FOLDER, filtering_rules};
+use crate::delivery::RESOLVERS;
 use crate::emit::Draft;
-use crate::model::egress::{Egress, Mode, Rule};
-use crate::value::{Host, HostName};
+use crate::matcher::covering;
+use crate::model::egress::{Egress, Mode};
+use crate::value::{Closed, Host};
 
-/// dnsmasq reads a line of more than 1,024 bytes as two.
-const LONGEST_COMMENT: usize = 400;
-
-/// A name that an entry mentions. dnsmasq's patterns cover all below a name, so both halves are always decided.
-#[derive(Serialize)]
-struct Route<'a> {
-    name: &'a HostName,
-    itself: Option<Target>,
-    below: Option<Target>,
-}
-
-#[derive(Serialize)]
-struct Target {
-    entry: String,
-    sets: Vec<String>,
-}
-
-pub(super) fn emit(egress: &Egress, draft: &mut Draft) {
-    let names: BTreeSet<_> = filtering_rules(egress)
-        .filter_map(|rule| match &rule.entry.host {
+/// Gives the sets that close ports.
+pub(super) fn emit(egress: &Egress, draft: &mut Draft) -> Vec<Closing> {
+    let (placement, closed) = (Placement::of(egress), closed_by_name(egress));
+    let hosts = filtering_rules(egress).map(|rule| &rule.entry.host).chain(closed.keys());
+    let names: BTreeSet<_> = hosts
+        .filter_map(|host| match host {
             Host::Exact(name) | Host::Wildcard(name) => Some(name),
             Host::Network(_) => None,
         })
         .collect();
-    let placement = Placement::of(egress);
-    let route = |name: &HostName, host: fn(HostName) -> Host| target(&placement, &egress.covering(&host(name.clone())));
-    let routes: Vec<_> = names
-        .into_iter()
-        .map(|name| Route { name, itself: route(name, Host::Exact), below: route(name, Host::Wildcard) })
-        .collect();
-    let routes = minijinja::Value::from_serialize(routes);
-
-    let unrestricted = egress.mode == Mode::Unrestricted;
-    render(draft, "dnsmasq-routes.conf", context! { routes, unrestricted, host_names => host_names(egress) });
-    for (file, port, half) in [("names", 5301, "itself"), ("wildcards", 5302, "below")] {
-        let (template, to) = (format!("{FOLDER}/dnsmasq-recorder.conf.j2"), format!("{FOLDER}/dnsmasq-{file}.conf"));
-        draft.render(&template, &to, context! { routes, port, half });
+    let mut closings = BTreeMap::new();
+    // dnsmasq's patterns cover all below a name, so both halves are decided for each name that an entry mentions.
+    for ((file, port), half) in RESOLVERS.into_iter().zip([Host::Exact, Host::Wildcard]) {
+        let mut routes = Vec::new();
+        for name in &names {
+            let host = half((*name).clone());
+            let mut sets = opening_sets(egress, &placement, &host);
+            let ports = covering(&closed, &host).map(|(_, ports)| ports.clone()).reduce(|mut all, more| {
+                all.add(&more);
+                all
+            });
+            if let Some(closing) = ports.map(Closing::of_names) {
+                sets.push(closing.name.clone());
+                closings.insert(closing.name.clone(), closing);
+            }
+            routes.extend((!sets.is_empty()).then_some((name, sets)));
+        }
+        draft.render(&format!("{FOLDER}/dnsmasq.conf.j2"), &format!("{FOLDER}/{file}.conf"), context! { routes, port });
     }
+    closings.into_values().collect()
 }
 
-fn target(placement: &Placement, covering: &[&Rule]) -> Option<Target> {
-    let nearest = &covering.first()?.entry;
-    let mut entry = format!("{}:{}", nearest.host, nearest.ports.iter().take(LONGEST_COMMENT / 2).join(","));
-    entry.truncate(LONGEST_COMMENT);
+/// The names that resolve, but must not be reached on some ports.
+fn closed_by_name(egress: &Egress) -> BTreeMap<Host, Closed> {
+    let matcher = &egress.matcher;
+    // With a filter, the address of a name that does not resolve is closed anyway.
+    let matters = |host: &Host, ports: &Closed| {
+        !matches!(host, Host::Network(_)) && (ports.0.is_some() || egress.mode == Mode::Unrestricted)
+    };
+    let denied = matcher.deny.iter().filter(|(host, ports)| matters(host, ports));
+    let git = matcher.limits.keys().filter(|host| matcher.has_repositories(host)).map(|host| (host, &Closed(None)));
+    denied.chain(git).map(|(host, ports)| (host.clone(), ports.clone())).collect()
+}
+
+fn opening_sets(egress: &Egress, placement: &Placement, host: &Host) -> Vec<String> {
+    let covering = egress.covering(host);
     let exact = covering.iter().find(|rule| matches!(rule.entry.host, Host::Exact(_)));
     let wildcard = covering.iter().find(|rule| matches!(rule.entry.host, Host::Wildcard(_)));
-    let sets = exact.into_iter().chain(wildcard).flat_map(|rule| placement.sets(rule));
-    Some(Target { entry, sets: sets.map(|set| set.name.clone()).collect() })
+    exact.into_iter().chain(wildcard).flat_map(|rule| placement.sets(rule)).map(|set| set.name.clone()).collect()
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{filtering_rules, spelled_out};
 use crate::hash::sha256;
 use crate::model::egress::{Egress, Rule};
-use crate::value::{Host, Ports};
+use crate::value::{Closed, Host, Ports};
 
 /// A set with more ports than this is named by their hash.
 const MOST_PORTS_IN_A_NAME: usize = 6;
@@ -72,10 +72,40 @@ impl Opening {
             Host::Exact(_) => "names",
             Host::Wildcard(_) => "wildcards",
         };
-        let spelled = ports.iter().join("_");
-        let is_long = ports.as_set().len() > MOST_PORTS_IN_A_NAME;
-        let suffix = if is_long { sha256(spelled)[..32].to_owned() } else { spelled };
-        Rc::new(Self { name: format!("{kind}_{suffix}"), ports })
+        Rc::new(Self { name: set_name(kind, &ports), ports })
+    }
+}
+
+fn set_name(kind: &str, ports: &Ports) -> String {
+    let spelled = ports.iter().join("_");
+    let is_long = ports.as_set().len() > MOST_PORTS_IN_A_NAME;
+    format!("{kind}_{}", if is_long { sha256(spelled)[..32].to_owned() } else { spelled })
+}
+
+/// A set of addresses on which some ports are closed; with no ports, all are.
+#[derive(Serialize)]
+pub(super) struct Closing {
+    pub name: String,
+    ports: Vec<u16>,
+    hosts: Vec<String>,
+}
+
+impl Closing {
+    fn new(kind: &str, Closed(ports): &Closed) -> Self {
+        let name = ports.as_ref().map_or(kind.to_owned(), |ports| set_name(kind, ports));
+        Self { name, ports: ports.iter().flat_map(Ports::iter).collect(), hosts: Vec::new() }
+    }
+
+    pub fn of_names(ports: Closed) -> Self {
+        Self::new("closed_names", &ports)
+    }
+
+    pub fn of_addresses(egress: &Egress) -> Vec<Self> {
+        let mut sets = BTreeMap::new();
+        for (host, ports) in egress.matcher.deny.iter().filter(|(host, _)| matches!(host, Host::Network(_))) {
+            sets.entry(ports).or_insert_with(|| Self::new("closed_addresses", ports)).hosts.push(host.to_string());
+        }
+        sets.into_values().collect()
     }
 }
 

@@ -37,6 +37,11 @@ impl Change {
                     let message = format!("allowing {entry} would open nothing: {}", dead_end.message);
                     return Err(Diagnostic::error(message).hint(dead_end.hint).into());
                 }
+                let mut denials = sandbox.egress.denied.iter().filter(|it| it.host.covers(&entry.host));
+                if let Some(denial) = denials.find(|it| entry.ports.iter().all(|port| it.ports.contains(Some(port)))) {
+                    let message = format!("allowing {entry} would open nothing: {denial} is denied, which wins");
+                    return Err(Diagnostic::error(message).at(&denial.origin).hint("remove that first").into());
+                }
                 if !list.iter().any(|listed| listed.value == *entry) {
                     list.push(Sourced::new(entry.clone(), Origin::flag("hole allow")));
                 }

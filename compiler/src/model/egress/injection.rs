@@ -1,9 +1,10 @@
 //! The secrets that the gateway can add to requests.
 
 use crate::diagnostic::Origin;
+use crate::matcher::Placing;
 use crate::model::recipe::Recipes;
 use crate::settings::{Config, Secret};
-use crate::value::{Host, Name, VariableName};
+use crate::value::{Headers, Host, Name, VariableName};
 
 #[derive(Clone, Debug)]
 pub struct Injection {
@@ -22,11 +23,18 @@ impl Injection {
             None => self.variable.to_string(),
         }
     }
-}
 
-/// What the sandbox sees in place of a secret.
-pub fn placeholder(variable: &VariableName) -> String {
-    format!("hole-placeholder-{variable}")
+    pub fn placing(&self) -> Placing {
+        let Secret { hosts, header, format, query, from: _ } = self.secret.clone();
+        Placing { variable: self.variable.clone(), hosts, header, query, format }
+    }
+
+    /// Each place that it goes to, as `HEADER: FORMAT` or `?PARAMETER`.
+    pub fn places(&self) -> Vec<String> {
+        let placing = self.placing();
+        let headers = placing.header.names().iter().map(|name| format!("{name}: {}", placing.format_of(name)));
+        headers.chain(placing.query.iter().map(|name| format!("?{name}"))).collect()
+    }
 }
 
 /// What the user says about a variable, in `secrets` or in `environment`, replaces an agent's default.
@@ -43,7 +51,9 @@ pub(super) fn lower(config: &Config, recipes: &Recipes) -> Vec<Injection> {
             variable: key.variable.clone(),
             secret: Secret {
                 hosts: key.hosts.iter().cloned().map(Host::Exact).collect(),
-                header: key.header.clone(),
+                header: Headers::or_default(key.header.as_ref().map(|it| it.names().to_vec()), key.query.as_ref()),
+                query: key.query.clone(),
+                from: None,
                 format: key.format.clone(),
             },
             agent: Some(agent.name.clone()),

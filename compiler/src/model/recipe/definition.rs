@@ -8,7 +8,7 @@ use std::fmt::{self, Display};
 
 use serde::Deserialize;
 
-use crate::value::{HeaderFormat, HeaderName, HostName, ImageRef, Name, Package, VariableName};
+use crate::value::{HeaderFormat, Headers, HostName, ImageRef, Name, Package, QueryName, VariableName};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -43,8 +43,8 @@ pub(crate) struct Copied {
 pub struct Key {
     pub variable: VariableName,
     pub hosts: Vec<HostName>,
-    #[serde(default)]
-    pub header: HeaderName,
+    pub header: Option<Headers>,
+    pub query: Option<QueryName>,
     #[serde(default)]
     pub format: HeaderFormat,
 }

@@ -8,6 +8,7 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 
 use super::{Kind, Statement, Terms};
+use crate::value::{BranchPattern, Host, RequestPattern};
 
 /// An index over statements.
 pub(crate) struct Index<'a> {
@@ -65,6 +66,9 @@ impl<'a> Index<'a> {
             Terms::Mount { target, writable } => listed.iter().any(
                 |terms| matches!(terms, Terms::Mount { target: at, writable: may } if at == target && may >= writable),
             ),
+            Terms::Only(items) => listed
+                .iter()
+                .any(|terms| matches!(terms, Terms::Only(fewer) if fewer.iter().all(|it| is_among(it, items)))),
             Terms::AtMost { amount, .. } => {
                 listed.iter().any(|terms| matches!(terms, Terms::AtMost { amount: cap, .. } if cap <= amount))
             }
@@ -79,6 +83,15 @@ impl<'a> Index<'a> {
         let rest = self.unlisted(statement)?;
         let is_covered = match (rest.kind, &rest.terms) {
             (Kind::Allow, _) => return without_ports(&rest, |port| self.wider_entry_allows(&rest.subject, port)),
+            (Kind::Deny, terms) => {
+                let wider = rest.subject.parse::<Host>().map(|host| host.and_wider()).unwrap_or_default();
+                let wider: Vec<_> = wider.iter().map(Host::to_string).collect();
+                let is_closed = wider.iter().any(|host| self.terms(Kind::Deny, host).contains(&&Terms::None));
+                if !is_closed && *terms != Terms::None {
+                    return without_ports(&rest, |port| wider.iter().any(|host| self.has_port(Kind::Deny, host, port)));
+                }
+                is_closed
+            }
             // The firewall sees the host's address, never the name that was used for it.
             (Kind::HostService, _) => return without_ports(&rest, |port| self.host_ports.contains(&port)),
             // Where a host path appears in the sandbox does not change what can be done to it.
@@ -133,6 +146,20 @@ impl<'a> Index<'a> {
 
 fn network(host: &str) -> Option<Ipv4Net> {
     host.parse().ok().or_else(|| host.parse::<Ipv4Addr>().ok().map(Ipv4Net::from))
+}
+
+/// Whether one of `items` takes all that `item` does: a request, `fetch REPOSITORY` or `push BRANCH to REPOSITORY`.
+fn is_among(item: &str, items: &BTreeSet<String>) -> bool {
+    let push = |text: &str| {
+        let (branch, repository) = text.strip_prefix("push ")?.split_once(" to ")?;
+        Some((branch.parse::<BranchPattern>().ok()?, repository.to_owned()))
+    };
+    let covers = |wider: &String| match (wider.parse::<RequestPattern>(), item.parse(), push(wider), push(item)) {
+        (Ok(wider), Ok(item), ..) => wider.covers(&item),
+        (.., Some(wider), Some(item)) => wider.1 == item.1 && wider.0.matches(item.0.as_str()),
+        _ => false,
+    };
+    items.contains(item) || items.iter().filter(|it| it.contains('*')).any(covers)
 }
 
 fn reaches_as_far(listed: &[&Terms], wanted: &Terms) -> bool {

@@ -4,14 +4,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::{Kind, Statement, Terms};
 use crate::diagnostic::{Origin, Scope, Sourced};
 use crate::hash::{sha256, sums};
 use crate::inputs::Inputs;
-use crate::model::egress::{Egress, Mode};
+use crate::matcher::Limit;
+use crate::model::egress::{Egress, Injection, Mode};
 use crate::model::recipe::{Agent, Recipe, Recipes};
 use crate::model::{AgentOptions, DEFAULT_BASE_IMAGE, Docker, Image, Limits, Mounts, Sandbox, Worktrees};
-use crate::settings::{HookKind, Include, Library, Secret, Ssh, Workspace};
+use crate::settings::{HookKind, Include, Library, Secret, SecretPlace, SecretSource, Ssh, Workspace};
 use crate::value::{Name, SwapLimit, Text};
 
 const PROJECT: &str = "the project (read-write, but for git's hooks and config)";
@@ -62,10 +65,7 @@ pub fn of(sandbox: &Sandbox) -> Vec<Statement> {
         list.host_variables(value);
     }
     for injection in &egress.injections {
-        let Secret { hosts, header, format } = &injection.secret;
-        let hosts = hosts.iter().map(ToString::to_string).collect();
-        let terms = Terms::Header { hosts, header: format!("{header}: {format}") };
-        list.add(Kind::Secret, &injection.variable, terms, &injection.origin);
+        list.secret(injection);
     }
     for agent in &recipes.agents {
         list.agent(agent);
@@ -202,6 +202,57 @@ impl List {
         for entry in &egress.host_services {
             self.add(Kind::HostService, &entry.name, Terms::Ports(entry.ports.iter().collect()), &entry.origin);
         }
+        self.restrictions(egress);
+        if let Some(proxy) = &egress.proxy {
+            let subject = proxy.0.as_ref().map_or("none, whatever HTTPS_PROXY says".to_owned(), without_password);
+            self.add(Kind::Proxy, subject, Terms::None, &proxy.origin);
+        }
+        self.each(Kind::NoProxy, &egress.no_proxy);
+    }
+
+    fn restrictions(&mut self, egress: &Egress) {
+        for entry in &egress.denied {
+            let terms = entry.ports.0.as_ref().map_or(Terms::None, |ports| Terms::Ports(ports.iter().collect()));
+            self.add(Kind::Deny, &entry.host, terms, &entry.origin);
+        }
+        for (host, limit) in egress.limits.iter().flat_map(|(host, limits)| limits.iter().map(move |it| (host, it))) {
+            let Limit { requests, repositories } = &limit.value;
+            let git = (!repositories.is_empty()).then(|| "git".to_owned());
+            let taken = requests.iter().map(ToString::to_string).chain(git.clone()).collect();
+            self.add(Kind::Requests, host, Terms::Only(taken), &limit.origin);
+            let operations = repositories.iter().flat_map(|(path, branches)| {
+                branches.iter().map(move |it| format!("push {it} to {path}")).chain([format!("fetch {path}")])
+            });
+            if git.is_some() {
+                self.add(Kind::Repositories, host, Terms::Only(operations.collect()), &limit.origin);
+            }
+        }
+    }
+
+    fn secret(&mut self, injection: &Injection) {
+        let Injection { variable, origin, secret: Secret { hosts, from, header: _, format: _, query: _ }, agent: _ } =
+            injection;
+        for header in injection.places() {
+            let hosts = hosts.iter().map(ToString::to_string).collect();
+            self.add(Kind::Secret, variable, Terms::Header { hosts, header }, origin);
+        }
+        let Some(SecretSource { place, refresh }) = from else { return };
+        let place = match place {
+            SecretPlace::Command(words) => {
+                let line = shlex::Quoter::new().allow_nul(true).join(words.iter().map(Text::as_str));
+                format!("the output of {}", line.unwrap_or_default())
+            }
+            SecretPlace::File(path) => format!("the file {path}"),
+        };
+        let every = refresh.map(|interval| format!(", every {interval}")).unwrap_or_default();
+        // With its hosts, so that a yes to a source and a yes to a host do not add up to a yes to both together.
+        let hosts = hosts.iter().join(", ");
+        self.add(
+            Kind::SecretSource,
+            format!("${variable}"),
+            Terms::Value(format!("{place}{every}, for {hosts}")),
+            origin,
+        );
     }
 
     fn limits(&mut self, Limits { memory, memory_with_swap, processors, processes }: &Limits) {
@@ -297,6 +348,13 @@ impl List {
         };
         self.statements.into_iter().filter_map(is_new).collect()
     }
+}
+
+/// A login that is read from variables stays, since it says which of them go to the proxy.
+fn without_password(url: &Text) -> String {
+    let Some((_, server)) = url.as_str().rsplit_once('@') else { return url.to_string() };
+    let variables = url.variables().iter().map(|name| format!(", with ${name}")).join("");
+    format!("{server} (with a login{variables})")
 }
 
 /// A built-in agent or stack is known by its name, one of the user's own by its files too.

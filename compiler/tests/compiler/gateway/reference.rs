@@ -1,8 +1,9 @@
-//! Reads the generated files as dnsmasq, nftables and HAProxy do, and compares them with a plain matcher.
+//! Reads the generated files as the gateway, dnsmasq and nftables do, and compares them with a plain matcher.
 
 use std::net::Ipv4Addr;
 
 use hole_compiler::bundle::Bundle;
+use hole_compiler::matcher::Matcher;
 use ipnet::Ipv4Net;
 use itertools::Itertools;
 use proptest::prelude::*;
@@ -39,26 +40,15 @@ fn plainly_matches(pattern: &str, host: &str) -> bool {
     }
 }
 
-/// What the line `OPTION=/PATTERN/VALUE` with the longest matching pattern says.
-fn longest_match<'a>(config: &'a str, option: &str, name: &str) -> Option<&'a str> {
-    let lines = config.lines().filter_map(|line| line.strip_prefix(option)?.split(' ').next()?.split_once('/'));
-    let covers = |pattern: &str| match pattern.strip_prefix('*') {
-        // Only `server` knows the star.
-        Some(suffix) => option == "server=/" && name.ends_with(suffix),
-        None => pattern == "#" || name == pattern || name.ends_with(&format!(".{pattern}")),
-    };
-    let length = |pattern: &str| pattern.trim_start_matches(['*', '#']).len();
-    lines.filter(|(pattern, _)| covers(pattern)).max_by_key(|(pattern, _)| length(pattern)).map(|(_, value)| value)
-}
-
-/// `None` if the name does not resolve.
-fn sets_of_name<'a>(bundle: &'a Bundle, name: &str) -> Option<Vec<&'a str>> {
-    let recorder = match longest_match(file(bundle, "dnsmasq-routes.conf"), "server=/", name).unwrap() {
-        "" => return None,
-        "127.0.0.1#5301" => "dnsmasq-names.conf",
-        _ => "dnsmasq-wildcards.conf",
-    };
-    let sets = longest_match(file(bundle, recorder), "nftset=/", name).unwrap();
+/// `None` if the name does not resolve. Of dnsmasq's lines, that with the longest matching name holds.
+fn sets_of_name<'a>(bundle: &'a Bundle, matcher: &Matcher, name: &str) -> Option<Vec<&'a str>> {
+    matcher.judge(&name.parse().unwrap(), None).0.ok()?;
+    let lines = |it| file(bundle, it).lines().filter_map(|line| line.strip_prefix("nftset=/")?.split_once('/'));
+    let resolvers = ["dnsmasq-names.conf", "dnsmasq-wildcards.conf"];
+    let is_mentioned = resolvers.into_iter().flat_map(lines).any(|(pattern, _)| pattern == name);
+    let matching =
+        lines(resolvers[usize::from(!is_mentioned)]).filter(|it| name == it.0 || name.ends_with(&format!(".{}", it.0)));
+    let (_, sets) = matching.max_by_key(|(pattern, _)| pattern.len()).unwrap();
     Some(sets.split(',').map(|set| set.rsplit('#').next().unwrap()).collect())
 }
 
@@ -81,12 +71,6 @@ fn opens(bundle: &Bundle, sets: &[&str], port: u16) -> bool {
     })
 }
 
-fn proxy_lists(bundle: &Bundle, name: &str, port: u16) -> bool {
-    let key = format!("{name}:{port}");
-    file(bundle, "names.lst").lines().contains(key.as_str())
-        || file(bundle, "suffixes.lst").lines().any(|suffix| key.ends_with(suffix))
-}
-
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 100,
@@ -99,20 +83,19 @@ proptest! {
     fn the_compiled_rules_open_what_a_plain_matcher_says(entries in prop::collection::vec(entry(), 0..10)) {
         let allow: Vec<_> = entries.iter().map(|(host, ports)| format!("{host}:{}", ports.iter().join(","))).collect();
         let bundle = with_network(json!({"allow": allow}));
+        let matcher = Matcher::parse(file(&bundle, "rules.toml")).unwrap();
         for host in names(4).into_iter().chain(ADDRESSES.map(String::from)) {
             let matching = entries.iter().filter(|(pattern, _)| plainly_matches(pattern, &host));
             let open: Vec<_> = matching.flat_map(|(_, ports)| ports.iter().copied()).collect();
             let address = host.parse::<Ipv4Addr>().ok();
-            let sets = address.map_or_else(|| sets_of_name(&bundle, &host), |it| Some(sets_of_address(&bundle, it)));
+            let sets = address.map_or_else(|| sets_of_name(&bundle, &matcher, &host), |it| Some(sets_of_address(&bundle, it)));
             prop_assert!(address.is_some() || sets.is_some() != open.is_empty(), "whether {host} resolves");
             for port in PORTS {
                 let expected = open.contains(&port);
                 prop_assert_eq!(opens(&bundle, sets.as_deref().unwrap_or_default(), port), expected, "{}:{}", host, port);
                 prop_assert_eq!(bundle.sandbox().egress.permits(&host.parse().unwrap(), port), expected);
                 prop_assert_eq!(explained(&bundle, &format!("{host}:{port}")).0, expected);
-                if address.is_none() && [80, 443].contains(&port) {
-                    prop_assert_eq!(proxy_lists(&bundle, &host, port), expected, "HAProxy on {}:{}", host, port);
-                }
+                prop_assert_eq!(matcher.judge(&host.parse().unwrap(), Some(port)).0.is_ok(), expected);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Which secrets a run has, where their values go, and the warnings about them and about proxies.
 
-use hole_compiler::bind::network::{Authority, Keys};
+use hole_compiler::bind::network::Authority;
 use hole_compiler::bind::{self, Binding, Deployment, EngineKind, HostFacts, Identity, Subnets, User};
 use hole_compiler::diagnostic::Diagnostics;
 use itertools::Itertools;
@@ -36,8 +36,8 @@ fn bound(
 
 fn deploy(settings: Value, agent: &str, variables: &[(&str, &str)]) -> Deployment {
     let mut facts = HostFacts::default();
-    let keys = Keys { authority: "authority's key".into(), server: "server's key".into() };
-    facts.network.authority = Some(Authority { certificate: "certificate".into(), keys: Some(keys) });
+    facts.network.authority =
+        Some(Authority { certificate: "certificate".into(), key: Some("authority's key".into()) });
     bound(settings, agent, variables, &facts).unwrap()
 }
 
@@ -55,7 +55,7 @@ fn only_the_started_agents_key_is_supplied_and_only_to_the_gateway() {
     let claude = deploy(json!({}), "claude", &variables);
     assert_eq!(claude.environment["ANTHROPIC_API_KEY"], "hole-placeholder-ANTHROPIC_API_KEY");
     assert!(!claude.environment.contains_key("GEMINI_API_KEY"));
-    assert_eq!(delivered(&claude, "gateway"), ["authority.pem", "secrets/claude.ANTHROPIC_API_KEY", "server.pem"]);
+    assert_eq!(delivered(&claude, "gateway"), ["authority.key", "secrets/claude.ANTHROPIC_API_KEY"]);
     assert!(delivered(&claude, "agent").contains(&"authority.crt"));
     let elsewhere =
         claude.deliveries.iter().filter(|(name, _)| *name != "gateway").flat_map(|(_, it)| it.files.values());

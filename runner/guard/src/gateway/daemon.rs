@@ -70,12 +70,8 @@ impl Daemon {
         Ok(())
     }
 
-    pub fn printed(&self) -> String {
+    fn printed(&self) -> String {
         fs::read_to_string(format!("{WORK}/{}.out", self.name)).unwrap_or_default()
-    }
-
-    pub fn reload(&self) -> Result<()> {
-        Ok(kill(self.pid, Signal::SIGHUP)?)
     }
 
     pub fn stop(&self) -> Result<()> {

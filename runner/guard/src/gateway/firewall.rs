@@ -3,13 +3,13 @@
 use std::fs;
 use std::net::Ipv4Addr;
 
-use anyhow::{Context, Result, anyhow};
-use hole_compiler::delivery::Filter;
+use anyhow::{Context, Result, anyhow, ensure};
+use hole_compiler::delivery::{Filter, Upstream};
 use hole_compiler::spec::{Net, ROUTER};
 use ipnet::Ipv4Net;
 
-use super::CONFIG;
-use super::record::Record;
+use super::BUNDLE;
+use crate::proxy::{Answer, NO_NFLOG, STAND_INS};
 use crate::{one_hop, program};
 
 pub struct Interfaces {
@@ -47,25 +47,37 @@ impl Interfaces {
 }
 
 /// One transaction replaces the rules, and gives back the addresses of the names that are still allowed.
-pub fn load(filter: &Filter, interfaces: &Interfaces, record: &mut Record) -> Result<()> {
+pub fn load(filter: &Filter, interfaces: &Interfaces, upstream: Option<&Upstream>, known: &Answer) -> Result<()> {
     let Filter { sandbox, egress, pool, .. } = filter;
-    let host = filter.host.or_else(engines_host);
-    let mut rules = fs::read_to_string(format!("{CONFIG}/nftables.conf"))?;
-    rules += &one_hop::rules(&format!("{CONFIG}/one-hop.nft"))?;
+    let host = host(filter);
+    let mut rules = fs::read_to_string(format!("{BUNDLE}/nftables.conf"))?;
+    rules += &one_hop::rules(&format!("{BUNDLE}/one-hop.nft"))?;
     let mut add = |set: &str, element: String| rules += &format!("add element inet hole {set} {{ {element} }}\n");
     add("inside", format!("\"{}\"", interfaces.inside));
     add("sandbox", sandbox.to_string());
     add("pool", format!("{pool}, {sandbox}, {egress}"));
     host.iter().chain(&filter.host_addresses).for_each(|address| add("host", address.to_string()));
-    if !filter.host_names.is_empty() {
+    if filter.has_host_names {
         let host = host
             .context("the engine gives no IPv4 address for this machine, so network.hostGatewayDomains cannot work")?;
         add("host_alias", format!("{} : {host}", filter.host_alias()));
     }
     if !filter.secrets.is_empty() {
-        add("secret_ports", "443".to_owned());
+        add("proxied", "443".to_owned());
     }
-    rules += &record.refill(&filter.bundle, filter.host_alias())?;
+    if let Some(upstream) = upstream {
+        add("proxied", if upstream.all_ports { "1-65535" } else { "80, 443" }.to_owned());
+        add("stand_ins", STAND_INS.to_string());
+    }
+    for (set, addresses) in known {
+        // These come from a process that the sandbox talks to.
+        let is_filled_by_dnsmasq = ["names_", "wildcards_", "closed_names"].iter().any(|kind| set.starts_with(kind));
+        ensure!(
+            is_filled_by_dnsmasq && set.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_'),
+            "the proxy failed"
+        );
+        add(set, addresses.iter().map(Ipv4Addr::to_string).collect::<Vec<_>>().join(", "));
+    }
     program::run(&["nft", "-f", "-"], &rules).map(drop).map_err(explain)
 }
 
@@ -76,12 +88,13 @@ fn explain(error: anyhow::Error) -> anyhow::Error {
         marks.find('^').and_then(|at| rule.get(at..)).is_some_and(|part| part.starts_with("log "))
     };
     match complaint.lines().zip(complaint.lines().skip(1)).any(is_log) {
-        true => anyhow!(
-            "the engine's kernel lacks NFLOG, without which no verdict could be recorded: \
-             run `modprobe -a nft_log nfnetlink_log` where the engine runs"
-        ),
+        true => anyhow!(NO_NFLOG),
         false => error,
     }
+}
+
+pub fn host(filter: &Filter) -> Option<Ipv4Addr> {
+    filter.host.or_else(engines_host)
 }
 
 /// The address at which the engine says that the user's machine is. It may list an IPv6 one first.

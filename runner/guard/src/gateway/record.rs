@@ -1,77 +1,67 @@
-//! The record of verdicts. The daemons log into one pipe, and `record.awk` reads it.
+//! Writes the proxy's verdicts to the record, whose folder only root here can write.
 
 use std::fs::{self, File};
-use std::io::Write;
-use std::net::Ipv4Addr;
+use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
+use hole_compiler::verdict::{FORMAT, Outcome, Verdict};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
-use nix::sys::stat::Mode;
-use nix::unistd::mkfifo;
 
-use super::CONFIG;
-use super::daemon::Daemon;
 use super::stop::{RECORD, end};
 
-const EVENTS: &str = "/run/gateway/events";
-const REFILL: &str = "/run/gateway/refill";
+const PREVIOUS: &str = "/var/log/hole/previous.jsonl";
+const MOST_BYTES: u64 = 4 << 20;
+const LONGEST_LINE: u64 = 4096;
 /// Room on the disk beyond the record's end: about a thousand verdicts.
 const RESERVE: i64 = 256 << 10;
 const RESERVE_EVERY: Duration = Duration::from_millis(50);
 
-pub struct Record {
-    events: File,
-    reader: Daemon,
-    packets: Daemon,
+pub fn keep(verdicts: PipeReader) {
+    thread::spawn(keep_room);
+    thread::spawn(move || match copy(verdicts) {
+        // The proxy has ended, which its waiter tells.
+        Ok(()) => {}
+        Err(error) if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => end("disk"),
+        Err(_) => end("record"),
+    });
 }
 
-/// For reading too, so that opening waits for nobody and the reader never sees an end.
-pub fn open_events() -> Result<File> {
-    match mkfifo(EVENTS, Mode::from_bits_truncate(0o644)) {
-        Ok(()) | Err(Errno::EEXIST) => Ok(File::options().read(true).write(true).open(EVENTS)?),
-        Err(error) => Err(error.into()),
-    }
+fn open() -> io::Result<File> {
+    File::options().append(true).create(true).open(RECORD)
 }
 
-impl Record {
-    pub fn start() -> Result<Self> {
-        let events = open_events()?;
-        mkfifo(REFILL, Mode::from_bits_truncate(0o600))?;
-        let mut reader = Daemon::command("record", "mawk")?;
-        reader.args(["-W", "interactive", "-v", &format!("config={CONFIG}"), "-v", &format!("refill={REFILL}")]);
-        reader.args(["-v", &format!("record={RECORD}"), "-f", &format!("{CONFIG}/entries.awk")]);
-        reader.args(["-f", &format!("{CONFIG}/record.awk")]).stdin(events.try_clone()?);
-        let reader = Daemon::start("record", reader)?;
-        reader.await_that(|| true)?;
-        let mut packets = Daemon::command("ulogd", "ulogd")?;
-        packets.args(["--configfile", &format!("{CONFIG}/ulogd.conf"), "--uid", "nobody"]);
-        thread::spawn(keep_room);
-        Ok(Self { events, reader, packets: Daemon::start("ulogd", packets)? })
+fn copy(verdicts: PipeReader) -> io::Result<()> {
+    let (mut verdicts, mut line, mut file) = (BufReader::new(verdicts), String::new(), open()?);
+    let mut length = file.metadata()?.len();
+    while verdicts.by_ref().take(LONGEST_LINE).read_line(&mut line)? > 0 {
+        if length + line.len() as u64 > MOST_BYTES {
+            let lost = denials_in(PREVIOUS);
+            fs::rename(RECORD, PREVIOUS)?;
+            if let Some(next) = Verdict::parse(&line).ok().filter(|_| lost > 0) {
+                let count = Verdict { format: FORMAT, time: next.time, bundle: next.bundle, ..Verdict::flood(lost) };
+                line.insert_str(0, &(serde_json::to_string(&count)? + "\n"));
+            }
+            (file, length) = (open()?, 0);
+        }
+        file.write_all(line.as_bytes())?;
+        length += line.len() as u64;
+        line.clear();
     }
+    Ok(())
+}
 
-    pub fn events(&self) -> Result<File> {
-        Ok(self.events.try_clone()?)
-    }
-
-    pub fn await_ready(&self) -> Result<()> {
-        self.reader.await_that(|| true)?;
-        self.packets.await_that(|| fs::read("/proc/net/netfilter/nfnetlink_log").is_ok_and(|groups| !groups.is_empty()))
-    }
-
-    /// Has the reader load the new entries, and gives the commands that put back the addresses which they still allow.
-    pub fn refill(&mut self, bundle: &str, host_alias: Ipv4Addr) -> Result<String> {
-        self.events.write_all(format!("refill {bundle} {host_alias}\n").as_bytes())?;
-        Ok(fs::read_to_string(REFILL)?)
-    }
+fn denials_in(file: &str) -> u64 {
+    let text = fs::read_to_string(file).unwrap_or_default();
+    let verdicts = text.lines().filter(|line| line.contains("denied")).flat_map(Verdict::parse);
+    verdicts.filter(|it| it.verdict == Outcome::Denied).map(|it| it.count.unwrap_or(1)).sum()
 }
 
 /// On a full disk the gateway ends while there is still room to record what it has passed, and why it ends.
 fn keep_room() {
     loop {
-        if let Ok(file) = File::options().append(true).create(true).open(RECORD) {
+        if let Ok(file) = open() {
             let length = file.metadata().map_or(0, |it| it.len().cast_signed());
             let reserve = |room| fallocate(&file, FallocateFlags::FALLOC_FL_KEEP_SIZE, length, room);
             if reserve(RESERVE)

@@ -12,7 +12,7 @@ for my $worker ( 1 .. $workers ) {
 $failed += $? >> 8 while wait > 0;
 print "$failed look-ups failed\n";
 
-# Half go through HAProxy, half past it.
+# Half go through the proxy, half past it.
 my @sockets = map {
     my $socket = IO::Socket::INET->new( "n$_.$domain:" . ( $_ % 2 ? 443 : 22 ) ) or die "connection $_: $!";
     syswrite $socket, "SSH-2.0-$_\n";

@@ -65,9 +65,11 @@ fn a_secret_goes_only_to_a_verified_server_of_its_name_also_without_a_filter() {
     let sandbox = user.sandbox("-u");
     let curl = |words: String| sandbox.sh(&format!("curl -fsS -H \"X-Api-Key: $KEY\" {words}"));
 
-    curl(format!("https://{}", api.name)).success().stdout_has(&format!("x-api-key: {TOKEN}"));
-    curl(format!("https://{}", deep.name)).success().stdout_has(TOKEN);
-    // One certificate comes from hole and one from HAProxy. Python 3.13 checks them as strictly as this.
+    for site in [&api, &deep] {
+        curl(format!("https://{}", site.name)).success().stdout_has("x-api-key: hole-placeholder-KEY");
+        assert!(site.received(&format!("x-api-key: {TOKEN}")));
+    }
+    // Python 3.13 checks certificates as strictly as this.
     for name in [&api.name, &deep.name] {
         sandbox
             .sh(&format!("openssl s_client -x509_strict -verify_return_error -verify_hostname {name} {name}:443"))
@@ -75,9 +77,9 @@ fn a_secret_goes_only_to_a_verified_server_of_its_name_also_without_a_filter() {
     }
     curl(format!("https://{}", other.name)).success().stdout_has("hole-placeholder-KEY");
     sandbox.sh(&format!("curl -fsSk https://{}", other.address)).success().lacks(TOKEN);
-    sandbox.sh(&format!("curl -fsS https://{}", api.name)).success().stdout_has(TOKEN);
+    sandbox.sh(&format!("curl -fsS https://{}", api.name)).success().stdout_has("hole-placeholder-KEY");
     for login in ["Authorization: Bearer subscription", "X-Api-Key: another"] {
-        let sent = sandbox.sh(&format!("curl -fsS -H '{login}' https://{}", api.name)).success().lacks(TOKEN);
+        let sent = sandbox.sh(&format!("curl -fsS -H '{login}' https://{}", api.name)).success().lacks("placeholder");
         sent.stdout_has(login.split_once(' ').unwrap().1);
     }
 
@@ -108,7 +110,8 @@ fn the_gateway_trusts_a_company_authority_for_hosts_that_get_a_secret() {
         // A prebuilt image spares a build, and does not itself trust the authority.
         "container": {"caCertificates": ["company.pem"], "image": image},
     }));
-    user.apply("", &format!("curl -fsS https://{}", api.name)).success().stdout_has(TOKEN);
+    user.apply("", &format!("curl -fsS https://{}", api.name)).success();
+    assert!(api.received(TOKEN));
 }
 
 #[test]
@@ -129,8 +132,75 @@ fn a_kept_sandbox_gains_a_secret_in_place_and_gets_it_anew_after_a_stop() {
         json!({"network": {"allow": [api.name]}, "secrets": {"KEY": {"hosts": [api.name], "header": "X-Api-Key"}}}),
     );
     user.set_env("KEY", "first");
-    user.apply("--name kept", &fetch).success().stdout_has("x-api-key: first").lacks(&refused);
+    user.apply("--name kept", &fetch).success().lacks(&refused);
+    assert!(api.received("x-api-key: first"));
     user.hole("stop kept").success();
     user.set_env("KEY", "second");
-    user.apply("--name kept", &fetch).success().stdout_has("x-api-key: second");
+    user.apply("--name kept", &fetch).success();
+    assert!(api.received("x-api-key: second"));
+}
+
+#[test]
+fn a_secret_from_a_command_goes_only_where_it_is_declared_and_never_comes_back() {
+    let (mut user, world) = (User::new(), World::new());
+    let (server, site) = (world.server(&["h2"]), world.site("site"));
+    let words = ["-e", include_str!("http2.js"), &server.address, server.certificate.to_str().unwrap()];
+    let mut process = world.command("node").args(words).spawn();
+    server.wait_for_port(443, &mut process);
+    let (h2, file) = (&server.name, user.write("../token", format!("{TOKEN}\r\n")));
+    let settings = |from: serde_json::Value| {
+        json!({
+            "network": {"allow": [h2, site.name]},
+            "secrets": {"KEY": {"hosts": [h2, site.name], "header": ["X-Key", "Authorization"], "query": "key", "from": from}},
+        })
+    };
+    // What the agent can write is no source, whichever way leads there.
+    let script = user.write_script("bin/cat", "#!/bin/sh\necho planted\n");
+    user.sh("ln -s \"$PWD/bin\" ../link").success();
+    let linked = user.dir.join("link/cat");
+    for from in [
+        json!({"file": "bin/cat"}),
+        json!({"command": [linked]}),
+        json!({"command": ["sh", "-c", format!(". {}", script.display())]}),
+    ] {
+        user.settings(settings(from));
+        user.apply("", "true").failure().stderr_has("the agent could change");
+    }
+    let path = user.sh("echo $PATH").stdout;
+    user.set_env("PATH", format!("{}:{}", user.path("bin").display(), path.trim()));
+    user.settings(settings(json!({"command": ["cat", file.canonicalize().unwrap()], "refresh": "1s"})));
+    let sandbox = user.sandbox("");
+
+    let curl = |words: &str| sandbox.sh(&format!("curl -sS -H \"X-Key: $KEY\" {words}")).success().lacks(TOKEN);
+    let seen = r#""x-key":"hole-placeholder-KEY""#;
+    for version in ["--http2", "--http1.1"] {
+        curl(&format!("{version} -i https://{h2}/")).stdout_has(seen).stdout_has("x-seen: hole-placeholder-KEY");
+        curl(&format!("{version} --compressed https://{h2}/gzip")).stdout_has(seen);
+        curl(&format!("{version} https://{h2}/slowly")).stdout_is("<hole-placeholder-KEY>");
+    }
+    assert_eq!(process.output().stdout.matches(&format!(r#""x-key":"{TOKEN}""#)).count(), 6);
+    curl(&format!("--compressed https://{h2}/brotli")).stdout_has("cannot be searched for secrets");
+    curl(&format!("-i -H 'TE: trailers' -H 'Content-Type: application/grpc' -d call https://{h2}/grpc"))
+        .stdout_has("callgrpc-status: 0")
+        .stdout_has("grpc-message: hole-placeholder-KEY");
+    curl(&format!("--http2-prior-knowledge http://{h2}/plain")).stdout_has(r#"":path":"/plain""#);
+
+    let url = format!("https://{}/$KEY?key=$KEY&other=$KEY", site.name);
+    curl(&format!("-u me:$KEY -H \"X-Other: $KEY\" -d $KEY \"{url}\""))
+        .stdout_has("Basic bWU6aG9sZS1wbGFjZWhvbGRlci1LRVk=");
+    let arrived = site.arrivals().pop().unwrap().text;
+    assert!(
+        arrived.contains(&format!("?key={TOKEN}&")) && arrived.contains("Basic bWU6dGhlLXJlYWwtdG9rZW4="),
+        "{arrived}"
+    );
+    assert_eq!((arrived.matches(TOKEN).count(), arrived.matches("hole-placeholder-KEY").count()), (2, 4));
+    curl(&format!("-o /dev/null -D - https://{}/bytes/3000000", site.name)).stdout_has("content-length: 3000000");
+
+    user.write("../token", "the-next-token");
+    let renewed = || {
+        curl(&format!("https://{}", site.name)).lacks("the-next-token").succeeded() && site.received("the-next-token")
+    };
+    eventually("the new value goes out", renewed, |arrived| *arrived);
+    user.sh("rm ../token").success();
+    eventually("a failure is told", || sandbox.output().stderr, |said| said.contains("keeps its last value"));
 }

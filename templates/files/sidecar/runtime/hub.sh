@@ -1,9 +1,10 @@
 #!/bin/sh
-# Opens the way to the image cache if the bundle has hub.cfg, and cuts it if not.
+# Opens the way to the image cache if it is given a word, and cuts it if not.
 set -eu
 
-if [ ! -e /etc/hole/hub.cfg ] || [ ! -d /var/lib/hole/cache ]; then
-  pkill -KILL --uid haproxy --exact haproxy || true
-elif ! pgrep --uid haproxy --exact haproxy >/dev/null; then
-  haproxy -D -f /etc/hole/hub.cfg
+server='hole-guard(/guard)? hub$'
+if [ -z "$1" ] || [ ! -d /var/lib/hole/cache ]; then
+  pkill -KILL --full "$server" || true
+elif ! pgrep --full "$server" >/dev/null; then
+  setsid --fork /opt/hole-guard/guard hub </dev/null >/var/log/hub.log 2>&1
 fi

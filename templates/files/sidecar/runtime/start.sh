@@ -82,7 +82,7 @@ explain_failure() {
 }
 
 trust_certificates
-bash "$here/hub.sh"
+bash "$here/hub.sh" "$mirror"
 daemon=$(pgrep --oldest --exact rootlesskit) || start_daemon
 for _ in {1..1200}; do
   answers && exit 0

@@ -1,0 +1,119 @@
+//! Asks the two dnsmasq, which ask the world and open the addresses that they answer with.
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, stream};
+use hickory_proto::op::{Edns, Message, Query};
+use hickory_proto::rr::{Name, RData, RecordType};
+use hole_compiler::value::{Host, HostName};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpStream, UdpSocket};
+use tokio::time::{sleep, timeout};
+
+use super::state::{Policy, Proxy};
+
+pub const LARGEST_DATAGRAM: u16 = 1232;
+pub const PATIENCE: Duration = Duration::from_secs(10);
+/// Where there may be no resolver at all.
+pub const SHORT_PATIENCE: Duration = Duration::from_millis(1500);
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(2);
+/// They restart when the rules change.
+const RESTART: Duration = Duration::from_millis(10);
+const SURVEY_EVERY: Duration = Duration::from_secs(60);
+
+/// Nothing of the sandbox's own message goes out but the name and the type. `None` if there is no answer in time, or
+/// the name is no longer allowed.
+pub async fn ask(
+    proxy: &Proxy,
+    name: Option<&HostName>,
+    query: Query,
+    over_tcp: bool,
+    patience: Duration,
+) -> Option<Message> {
+    let mut question = Message::query();
+    question.metadata.recursion_desired = true;
+    let mut edns = Edns::new();
+    edns.set_max_payload(LARGEST_DATAGRAM);
+    question.add_query(Query::query(query.name.to_lowercase(), query.query_type)).set_edns(edns);
+    let bytes = question.to_vec().ok()?;
+    let until_answered = async {
+        loop {
+            let policy = proxy.policy();
+            if !name.map_or(policy.matcher.unrestricted, |name| policy.resolves(name)) {
+                return None;
+            }
+            let port = policy.resolver_of(name);
+            let answer = if over_tcp { by_stream(port, &bytes).await } else { by_datagram(port, &bytes).await };
+            match answer {
+                // An answer from before a change has opened nothing in the new rules.
+                Ok(answer) if Arc::ptr_eq(&policy, &proxy.policy()) => {
+                    let answer = Message::from_vec(&answer).ok().filter(|it| it.metadata.id == question.metadata.id)?;
+                    if let Some(name) = name {
+                        addresses(&answer).for_each(|address| proxy.book().learn(&policy.matcher, name, address));
+                    }
+                    return Some(answer);
+                }
+                _ => sleep(RESTART).await,
+            }
+        }
+    };
+    timeout(patience, until_answered).await.ok()?
+}
+
+pub fn addresses(answer: &Message) -> impl Iterator<Item = Ipv4Addr> {
+    answer.answers.iter().filter_map(|record| if let RData::A(address) = &record.data { Some(address.0) } else { None })
+}
+
+async fn by_datagram(port: u16, question: &[u8]) -> io::Result<Vec<u8>> {
+    let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    socket.connect((Ipv4Addr::LOCALHOST, port)).await?;
+    socket.send(question).await?;
+    let mut answer = Vec::with_capacity(4096);
+    timeout(ASK_AGAIN_AFTER, socket.recv_buf(&mut answer)).await??;
+    Ok(answer)
+}
+
+async fn by_stream(port: u16, question: &[u8]) -> io::Result<Vec<u8>> {
+    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
+    write_message(&mut stream, question).await?;
+    read_message(&mut stream).await
+}
+
+pub async fn write_message(stream: &mut TcpStream, message: &[u8]) -> io::Result<()> {
+    let length = u16::try_from(message.len()).map_err(io::Error::other)?;
+    stream.write_all(&[&length.to_be_bytes(), message].concat()).await
+}
+
+pub async fn read_message(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
+    let mut message = vec![0; stream.read_u16().await?.into()];
+    stream.read_exact(&mut message).await.map(|_| message)
+}
+
+/// Learns its addresses, without the sandbox having asked.
+pub async fn look_up(proxy: &Proxy, name: HostName) {
+    if let (Ok(_place), Ok(spelled)) = (proxy.lookups.acquire().await, Name::from_ascii(format!("{name}."))) {
+        ask(proxy, Some(&name), Query::query(spelled, RecordType::A), false, SHORT_PATIENCE).await;
+    }
+}
+
+/// Learns where the hosts with rules are, since the sandbox could go there by another name or by none. Only the first
+/// connection under a policy waits for it.
+pub async fn survey_limited(proxy: &'static Proxy, policy: &Arc<Policy>) {
+    if policy.matcher.limits.is_empty() {
+        return;
+    }
+    let mut surveyed = policy.surveyed.lock().await;
+    if surveyed.is_some_and(|then| then.elapsed() < SURVEY_EVERY) {
+        return;
+    }
+    let exact = |host: &Host| if let Host::Exact(name) = host { Some(name.clone()) } else { None };
+    let names: Vec<_> = policy.matcher.limits.keys().filter_map(exact).collect();
+    let survey = tokio::spawn(stream::iter(names).for_each_concurrent(64, |name| look_up(proxy, name)));
+    if surveyed.is_none() {
+        let _ = survey.await;
+    }
+    *surveyed = Some(Instant::now());
+}
