@@ -28,6 +28,9 @@ NO_AGENTS: dict[str, list[str]] = {"enabledAgents": []}
 PLAIN_HOST, KEYED_HOST = "site.test", "api.site.test"
 DOWNLOAD_BYTES = 500_000_000
 CONNECTIONS_PER_SAMPLE = 20
+EVENTS = 5
+OPEN_CONNECTIONS = 2_000
+RIVAL_PORT = 21_080
 MEBIBYTES = {"B": 2**-20, "KiB": 2**-10, "MiB": 1.0, "GiB": 2.0**10}
 
 
@@ -302,16 +305,48 @@ def curl(inside: str, figure: str, url: str, times: int) -> float:
     return median(map(float, printed.split()))
 
 
-def network(samples: int) -> None:
+def event_times(inside: str, host: str) -> list[float]:
+    """Milliseconds from a request on an open connection to each of the events of its answer."""
+    fetch = ["curl", "-fsSN", "--insecure", "--trace-time", "--trace-ascii", "-", "-o", "/dev/null", "-o", "/dev/null"]
+    trace = run(*inside.split(), *fetch, f"https://{host}/bytes/1", f"https://{host}/drip/{EVENTS}")
+    steps = re.findall(r"(?m)^(\d+):(\d+):([\d.]+) (=> Send header|<= Recv data, [1-9])", trace)
+    times = [((int(hours) * 60 + int(minutes)) * 60 + float(seconds)) * 1000 for hours, minutes, seconds, _ in steps]
+    sent = max(index for index, step in enumerate(steps) if "Send" in step[3])
+    if len(times) - sent - 1 < EVENTS:
+        sys.exit("events were held back until the next")
+    return [arrival - times[sent] for arrival in times[sent + 1 : sent + 1 + EVENTS]]
+
+
+@contextlib.contextmanager
+def mitmproxy() -> Iterator[str]:
+    """Adds the same key, and yields its address as containers see it."""
+    bridge = run("docker", "network", "inspect", "bridge", "--format={{(index .IPAM.Config 0).Gateway}}").strip()
+    options = ["stream_large_bodies=1", "ssl_insecure=true", f"confdir={WORK}/mitm", "modify_headers=/~q/x-api-key/key"]
+    command = ["mitmdump", "--quiet", f"--mode=regular@{bridge}:{RIVAL_PORT}", *(f"--set={it}" for it in options)]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as process:
+        try:
+            address = f"http://{bridge}:{RIVAL_PORT}"
+            run("curl", "-fsSk", "--retry", "30", "--retry-delay", "1", "--retry-connrefused", "-x", address, PLAIN_HOST)
+            yield address
+        finally:
+            process.terminate()
+
+
+def enter_keyed_project(name: str, more: list[str]) -> None:
     os.environ["BENCH_KEY"] = "the-real-key"
-    secret = {"hosts": [KEYED_HOST], "header": "x-api-key"}
-    enter_project("network", {"network": {"allow": [PLAIN_HOST, KEYED_HOST]}, "secrets": {"BENCH_KEY": secret}})
-    with kept_sandbox() as image:
+    secrets = {"BENCH_KEY": {"hosts": [KEYED_HOST], "header": "x-api-key"}}
+    enter_project(name, {"network": {"allow": [PLAIN_HOST, KEYED_HOST, *more]}, "secrets": secrets})
+
+
+def network(samples: int) -> None:
+    enter_keyed_project("network", [])
+    with kept_sandbox() as image, mitmproxy() as rival:
         sandbox = "hole exec bench --"
         if "x-api-key" not in run(*sandbox.split(), "curl", "-fsS", f"https://{KEYED_HOST}"):
             sys.exit("the gateway did not add the key")
         plain = run("docker", "run", "--detach", "--rm", "--entrypoint=sleep", image, "infinity").strip()
         routes = [(f"docker exec {plain}", PLAIN_HOST), (sandbox, PLAIN_HOST), (sandbox, KEYED_HOST)]
+        routes.append((f"docker exec --env=https_proxy={rival} {plain}", KEYED_HOST))
 
         def compare(figure: str, path: str, times: int) -> list[float]:
             return interleave(samples, *(partial(curl, at, figure, f"https://{to}/{path}", times) for at, to in routes))
@@ -319,28 +354,55 @@ def network(samples: int) -> None:
         try:
             speeds = [speed / 1e6 for speed in compare("speed_download", f"bytes/{DOWNLOAD_BYTES}", 1)]
             delays = [delay * 1000 for delay in compare("time_total", "bytes/1", CONNECTIONS_PER_SAMPLE)]
+            rounds = [[event_times(*route) for route in routes[:3]] for _ in range(samples)]
         finally:
             run("docker", "rm", "--force", plain)
-    for what, speed, least in ("TLS download", speeds[1], 0.8), ("the same, with an added key", speeds[2], 0.5):
-        ratio, baseline = speed / speeds[0], f"plain container: {speeds[0]:,.0f} MB/s"
-        row(what, f"{speed:,.0f} MB/s", baseline, f"{ratio:.2f} ×", f"at least {least} ×", ratio >= least)
-    for what, delay, most in ("New TLS connection", delays[1], 2), ("the same, with an added key", delays[2], 3):
-        extra, baseline = delay - delays[0], f"plain container: {delays[0]:.1f} ms"
-        row(what, f"{delay:.1f} ms", baseline, f"{extra:+.1f} ms", f"at most +{most} ms", extra <= most)
+    for what, ours, name, theirs, least in [
+        ("TLS download", speeds[1], "plain container", speeds[0], 0.95),
+        ("the same, decrypted", speeds[2], "plain container", speeds[0], 0.6),
+        ("the same", speeds[2], "mitmproxy", speeds[3], 2),
+    ]:
+        ratio, baseline = ours / theirs, f"{name}: {theirs:,.0f} MB/s"
+        row(what, f"{ours:,.0f} MB/s", baseline, f"{ratio:.2f} ×", f"at least {least} ×", ratio >= least)
+    ratio_row("A new TLS connection with its look-up", delays[1], "plain container", delays[0], 1.15)
+    extra, baseline = delays[2] - delays[0], f"plain container: {delays[0]:.1f} ms; mitmproxy: {delays[3]:.1f} ms"
+    row("the same, decrypted", f"{delays[2]:.1f} ms", baseline, f"{extra:+.1f} ms", "at most +3 ms", extra <= 3)
+    usual = [median(times[0][event] for times in rounds) for event in range(EVENTS)]
+    for what, route in ("A streamed answer, its latest event", 1), ("the same, decrypted", 2):
+        late = max(median(times[route][event] for times in rounds) - usual[event] for event in range(EVENTS))
+        row(what, f"{late:+.1f} ms", "plain container", "", "at most +5 ms", late <= 5)
 
 
 def memory(samples: int) -> None:
-    entries = [f"host{number}.example.com:443,{8000 + number % 10}" for number in range(200)]
-    enter_project("memory", {"network": {"allow": entries}})
+    enter_keyed_project("memory", [f"host{number}.example.com:443,{8000 + number % 10}" for number in range(198)])
 
     def used() -> float:
         stats = run("docker", "stats", "--no-stream", "--format={{.MemUsage}}", *map(container, ["gateway", "netlock"]))
         return sum(float(amount) * MEBIBYTES[unit] for amount, unit in re.findall(r"(?m)^([\d.]+)(\w+)", stats))
 
+    def with_connections(host: str) -> float:
+        """Each has sent the head of a request, and its server waits for the body."""
+        hold = "curl -s --insecure --http1.1 -Z --parallel-immediate --parallel-max 250 -X POST -H 'Content-Length: 1'"
+        script = f"for _ in $(seq {OPEN_CONNECTIONS // 250}); do {hold} 'https://{host}/[1-250]' >/dev/null 2>&1 & done"
+        run("hole", "exec", "bench", "--", "sh", "-c", script)
+        start, count = time.perf_counter(), ["grep", "-c", ":01BB 01 ", "/proc/net/tcp"]
+        while int(run("docker", "exec", container("gateway"), "sh", "-c", '"$@"; true', "sh", *count)) < OPEN_CONNECTIONS:
+            if time.perf_counter() - start > 60:
+                sys.exit("the connections did not open")
+            time.sleep(1)
+        return used()
+
     with kept_sandbox():
         (idle,) = interleave(min(samples, 3), used)
-    what = "Idle gateway and netlock, 200 entries over 10 port sets"
-    row(what, f"{idle:.1f} MiB", "", "", "at most 40 MiB", idle <= 40)
+        spliced = with_connections(PLAIN_HOST)
+    with kept_sandbox():
+        decrypted = with_connections(KEYED_HOST)
+    for what, amount, most in [
+        ("Idle gateway and netlock, 200 entries over 10 port sets", idle, 15),
+        (f"the same, with {OPEN_CONNECTIONS:,} open TLS connections", spliced, 100),
+        ("the same, all decrypted", decrypted, 100),
+    ]:
+        row(what, f"{amount:.1f} MiB", "", "", f"at most {most} MiB", amount <= most)
 
 
 def main() -> None:
@@ -355,6 +417,7 @@ def main() -> None:
     rivals = [Path(str(shutil.which(name))).resolve().parents for name in ("devcontainer", "srt")]
     packages = [json.loads(next(filter(Path.exists, (p / "package.json" for p in up))).read_text()) for up in rivals]
     versions = [f"{package['name']} {package['version']}" for package in packages]
+    versions.append(run("mitmdump", "--version").splitlines()[0].replace(":", ""))
     docker = run("docker", "version", "--format={{.Server.Version}}").strip()
     print(f"\nMedians of {options.samples} samples on {os.cpu_count()} cores. Docker {docker}, {', '.join(versions)}.")
 

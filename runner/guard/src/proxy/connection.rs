@@ -16,6 +16,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use super::greeting::Greeting;
+use super::origin::Origin;
 use super::outbound::{self, CONNECT_WITHIN, Detour, Failure};
 use super::resolver::survey_limited;
 use super::state::{Policy, Proxy};
@@ -99,8 +100,8 @@ async fn carry(
     let name = match greeting {
         Greeting::Http { is_http2 } => {
             is_read.store(true, Ordering::Relaxed);
-            let client = Box::new(Tap { first, rest: client, see: |_: &[u8]| {} });
-            return Box::pin(exchange::serve(target.clone(), None, client, is_http2)).await;
+            let client = Box::new(Tap::reading_ahead(first, client));
+            return Box::pin(exchange::serve(Origin::new(target.clone(), false), None, client, is_http2)).await;
         }
         Greeting::Tls { name: Some(name), is_split } if !is_split || !target.by_name => Some(name),
         Greeting::Ssh => None,
@@ -127,10 +128,13 @@ async fn carry(
 
 async fn decrypt(target: &Arc<Target>, policy: &Policy, name: HostName, client: TcpStream, first: Bytes) {
     let Ok(config) = policy.tls.server(&name) else { return target.refuse(Some(&name), Reason::Certificate) };
-    let handshake = TlsAcceptor::from(config).accept(Tap { first, rest: client, see: |_: &[u8]| {} });
-    if let Ok(Ok(client)) = timeout(CONNECT_WITHIN, handshake).await {
+    // Both handshakes at once.
+    let origin = Origin::new(target.clone(), true);
+    tokio::spawn(origin.clone().connect_early(name.clone()));
+    let handshake = TlsAcceptor::from(config).accept(Tap::reading_ahead(first, client));
+    if let Ok(Ok(client)) = Box::pin(timeout(CONNECT_WITHIN, handshake)).await.map(|it| it.map(Box::new)) {
         let is_http2 = client.get_ref().1.alpn_protocol() == Some(HTTP2);
-        exchange::serve(target.clone(), Some(name), Box::new(client), is_http2).await;
+        exchange::serve(origin, Some(name), client, is_http2).await;
     }
 }
 

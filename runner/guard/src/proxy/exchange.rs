@@ -38,7 +38,7 @@ struct Session {
     target: Arc<Target>,
     /// `None` on port 80.
     tls_name: Option<HostName>,
-    origin: Origin,
+    origin: Arc<Origin>,
     has_two_lengths: AtomicBool,
     upgrade: Mutex<Option<Upgrade>>,
 }
@@ -49,12 +49,12 @@ struct Upgrade {
     scrubber: Option<Scrubber>,
 }
 
-pub async fn serve(target: Arc<Target>, tls_name: Option<HostName>, client: Box<dyn Stream>, is_http2: bool) {
+pub async fn serve(origin: Arc<Origin>, tls_name: Option<HostName>, client: Box<dyn Stream>, is_http2: bool) {
+    let target = origin.target.clone();
     let Ok(_place) = target.proxy.read_connections.try_acquire() else {
         return target.refuse(tls_name.as_ref(), Reason::Limit);
     };
     let (is_tls, has_limits) = (tls_name.is_some(), !target.proxy.policy().matcher.limits.is_empty());
-    let origin = Origin::new(target.clone(), is_tls, is_http2);
     let session = Arc::new(Session { target, tls_name, origin, has_two_lengths: false.into(), upgrade: None.into() });
     let service = service_fn(|request: Request<Incoming>| {
         let (session, request) = (session.clone(), request.map(|body| body.map_err(Into::into).boxed_unsync()));
@@ -79,7 +79,7 @@ pub async fn serve(target: Arc<Target>, tls_name: Option<HostName>, client: Box<
         .max_header_size(LONGEST_HEAD)
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_WITHIN);
-    let client = TokioIo::new(Tap { first: Bytes::new(), rest: client, see });
+    let client = TokioIo::new(Tap::seen_by(see, client));
     let served = server.serve_connection(client, service).with_upgrades().await;
     // Here and in no task of its own, so that it ends when the connection is cut.
     let upgrade = locked(&session.upgrade).take();

@@ -6,31 +6,29 @@ use std::sync::{Arc, Mutex};
 
 use hole_compiler::value::HostName;
 use hole_compiler::verdict::Reason;
-use hyper::body::{Body as _, Incoming};
+use hyper::body::{Body as _, Bytes, Incoming};
 use hyper::client::conn::{http1, http2};
 use hyper::header::{CONTENT_LENGTH, COOKIE, HOST, HeaderValue, PROXY_AUTHORIZATION, TRANSFER_ENCODING, UPGRADE};
 use hyper::{HeaderMap, Request, Response, Uri, Version};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustls::pki_types::ServerName;
-use tokio::io::BufReader;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::inspect::Body;
 use super::outbound::{self, CONNECT_WITHIN, Detour, Failure, Stream};
 use super::state::{Policy, locked};
+use super::tap::Tap;
 use super::tls::HTTP2;
 use super::verdicts::Target;
 
 pub const MOST_HEADERS: usize = 1000;
 pub const LONGEST_HEAD: usize = 256 << 10;
-const READ_BYTES: usize = 64 << 10;
 
 /// It serves one client's connection, so nothing that a server ties to a connection reaches another.
 pub struct Origin {
-    target: Arc<Target>,
+    pub target: Arc<Target>,
     is_tls: bool,
-    client_speaks_http2: bool,
     lacks_http2: AtomicBool,
     shared: tokio::sync::Mutex<Option<http2::SendRequest<Body>>>,
     used: Mutex<Vec<http1::SendRequest<Body>>>,
@@ -42,9 +40,22 @@ enum Sender {
 }
 
 impl Origin {
-    pub fn new(target: Arc<Target>, is_tls: bool, client_speaks_http2: bool) -> Self {
-        let lacks_http2 = AtomicBool::new(!is_tls && !client_speaks_http2);
-        Self { target, is_tls, client_speaks_http2, lacks_http2, shared: None.into(), used: Mutex::default() }
+    pub fn new(target: Arc<Target>, is_tls: bool) -> Arc<Self> {
+        Arc::new(Self { target, is_tls, lacks_http2: false.into(), shared: None.into(), used: Mutex::default() })
+    }
+
+    /// If it fails, the first request tries again, and is told why.
+    pub async fn connect_early(self: Arc<Self>, name: HostName) {
+        let mut shared = self.shared.lock().await;
+        match self.connect(&self.target.proxy.policy(), Some(&name), true).await {
+            Ok(Sender::Http2(sender)) => *shared = Some(sender),
+            Ok(Sender::Http1(mut sender)) => {
+                self.lacks_http2.store(true, Ordering::Relaxed);
+                let _ = sender.ready().await;
+                locked(&self.used).push(sender);
+            }
+            Err(_) => {}
+        }
     }
 
     /// Proxies seldom tunnel to port 80, so a plain request is handed to the one upstream as it is.
@@ -54,7 +65,7 @@ impl Origin {
         name: Option<&HostName>,
         request: &Request<B>,
     ) -> Option<Detour<'a>> {
-        let is_plain = !self.is_tls && !self.client_speaks_http2 && !request.headers().contains_key(UPGRADE);
+        let is_plain = !self.is_tls && request.version() != Version::HTTP_2 && !request.headers().contains_key(UPGRADE);
         is_plain.then(|| Detour::of(policy, &self.target, name))?
     }
 
@@ -70,15 +81,15 @@ impl Origin {
             if let Some(value) = detour.upstream.authorization.as_ref().and_then(|it| it.parse().ok()) {
                 request.headers_mut().insert(PROXY_AUTHORIZATION, value);
             }
-            let Sender::Http1(mut sender) = self.speak(detour.connect().await?, false).await? else {
+            let Sender::Http1(mut sender) = Box::pin(self.speak(detour.connect().await?, false)).await? else {
                 return Err(Reason::Proxy.into());
             };
             return Ok(sender.send_request(request).await?);
         }
         // The server may close a connection just as it is used again.
-        let mut has_tried = false;
+        let (mut has_tried, is_http2) = (false, request.version() == Version::HTTP_2);
         loop {
-            let sent = match self.sender(policy, name, request.headers().contains_key(UPGRADE)).await? {
+            let sent = match self.sender(policy, name, is_http2, request.headers().contains_key(UPGRADE)).await? {
                 Sender::Http2(mut sender) => sender.try_send_request(as_http2(request, self.is_tls)?).await,
                 Sender::Http1(mut sender) => {
                     let sent = sender.try_send_request(as_http1(request)?).await;
@@ -96,13 +107,19 @@ impl Origin {
         }
     }
 
-    async fn sender(&self, policy: &Policy, name: Option<&HostName>, upgrades: bool) -> Result<Sender, Failure> {
-        if !upgrades {
+    async fn sender(
+        &self,
+        policy: &Policy,
+        name: Option<&HostName>,
+        is_http2: bool,
+        upgrades: bool,
+    ) -> Result<Sender, Failure> {
+        if !upgrades && (self.is_tls || is_http2) {
             let mut shared = self.shared.lock().await;
             if let Some(sender) = shared.clone().filter(|sender| !sender.is_closed()) {
                 return Ok(Sender::Http2(sender));
             } else if !self.lacks_http2.load(Ordering::Relaxed) {
-                let sender = self.connect(policy, name, true).await?;
+                let sender = Box::pin(self.connect(policy, name, true)).await?;
                 match &sender {
                     Sender::Http2(sender) => *shared = Some(sender.clone()),
                     Sender::Http1(_) => self.lacks_http2.store(true, Ordering::Relaxed),
@@ -114,14 +131,14 @@ impl Origin {
             let mut used = locked(&self.used);
             used.retain(|sender| !sender.is_closed());
             // An HTTP/1 client asks only once its last answer is over.
-            used.iter().position(|it| it.is_ready() || !self.client_speaks_http2).map(|at| used.swap_remove(at))
+            used.iter().position(|it| it.is_ready() || !is_http2).map(|at| used.swap_remove(at))
         };
         if let Some(mut sender) = free
             && let Ok(Ok(())) = timeout(CONNECT_WITHIN, sender.ready()).await
         {
             return Ok(Sender::Http1(sender));
         }
-        self.connect(policy, name, false).await
+        Box::pin(self.connect(policy, name, false)).await
     }
 
     async fn connect(&self, policy: &Policy, name: Option<&HostName>, offers_http2: bool) -> Result<Sender, Failure> {
@@ -134,8 +151,7 @@ impl Origin {
         }
         let name = name.and_then(|name| ServerName::try_from(name.to_string()).ok());
         let (config, name) = policy.tls.client(offers_http2).zip(name).ok_or(Reason::Certificate)?;
-        // rustls by itself reads 4 KiB at a time.
-        let handshake = TlsConnector::from(config).connect(name, BufReader::with_capacity(READ_BYTES, stream));
+        let handshake = TlsConnector::from(config).connect(name, Tap::reading_ahead(Bytes::new(), stream));
         let stream = timeout(CONNECT_WITHIN, handshake).await.map_err(io::Error::from)?.map_err(|error| match error
             .get_ref()
             .and_then(|cause| cause.downcast_ref())

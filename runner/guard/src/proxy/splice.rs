@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 
 use super::state::locked;
 
-const PIPE_BYTES: usize = 512 << 10;
+const PIPE_BYTES: usize = 256 << 10;
 const MOST_SPARE: usize = 8;
 
 /// Empty pipes. A connection has one only while it has bytes on their way.

@@ -24,7 +24,10 @@ const MOST_CERTIFICATES: usize = 1024;
 /// The same that rcgen uses.
 #[expect(deprecated, reason = "it has no post-quantum key exchange, but the other provider takes minutes to build")]
 fn ring() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // The first is what clients offer unasked. Preferring another costs each connection a second hello.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    Arc::new(CryptoProvider { kx_groups, ..default_provider() })
 }
 
 /// Nothing is parsed before a connection needs it, so that a start does not wait.
