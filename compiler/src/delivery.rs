@@ -15,6 +15,8 @@ use crate::value::NoProxy;
 pub const FOLDER: &str = "/run/hole";
 /// Where the gateway has a folder of its sandbox's own on the host.
 pub const EXCHANGE: &str = "/run/exchange";
+/// The file there in which the gateway tells the agent what it has refused. The agent has it in `FOLDER`.
+pub const REFUSED: &str = "refused";
 /// The socket there that leads to a proxy on the host's loopback.
 pub const RELAY_SOCKET: &str = "proxy.socket";
 /// The gateway's dnsmasq for exact names and that for wildcards: the name of its file, and its port.

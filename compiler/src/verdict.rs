@@ -1,5 +1,6 @@
 //! The gateway's record of what it allowed and refused: JSON Lines, written by its guard.
 
+mod start_up;
 mod summary;
 
 use std::collections::BTreeSet;
@@ -8,11 +9,17 @@ use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
+pub use start_up::StartUp;
 pub use summary::{Refusal, refusals};
 
 use crate::diagnostic::escape;
 
 pub const FORMAT: u32 = 1;
+/// How the list of refusals that the agent can read begins.
+pub const REFUSED_HEADER: &str = "\
+# What this sandbox's gateway has refused, the latest last. Nothing in the sandbox can change that.
+# If your work needs one of these, ask the user, who can run `hole approve` or change the settings.
+";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {

@@ -326,7 +326,7 @@ def mitmproxy() -> Iterator[str]:
     with subprocess.Popen(command, stdin=subprocess.DEVNULL) as process:
         try:
             address = f"http://{bridge}:{RIVAL_PORT}"
-            run("curl", "-fsSk", "--retry", "30", "--retry-delay", "1", "--retry-connrefused", "-x", address, PLAIN_HOST)
+            run("curl", "-fsSk", "--retry", "6", "--retry-connrefused", "-x", address, PLAIN_HOST)
             yield address
         finally:
             process.terminate()
@@ -385,8 +385,8 @@ def memory(samples: int) -> None:
         hold = "curl -s --insecure --http1.1 -Z --parallel-immediate --parallel-max 250 -X POST -H 'Content-Length: 1'"
         script = f"for _ in $(seq {OPEN_CONNECTIONS // 250}); do {hold} 'https://{host}/[1-250]' >/dev/null 2>&1 & done"
         run("hole", "exec", "bench", "--", "sh", "-c", script)
-        start, count = time.perf_counter(), ["grep", "-c", ":01BB 01 ", "/proc/net/tcp"]
-        while int(run("docker", "exec", container("gateway"), "sh", "-c", '"$@"; true', "sh", *count)) < OPEN_CONNECTIONS:
+        start, count = time.perf_counter(), "grep -c ':01BB 01 ' /proc/net/tcp; true"
+        while int(run("docker", "exec", container("gateway"), "sh", "-c", count)) < OPEN_CONNECTIONS:
             if time.perf_counter() - start > 60:
                 sys.exit("the connections did not open")
             time.sleep(1)

@@ -36,6 +36,8 @@ pub enum Command {
     Build(c::build::Args),
     /// Allow a host, also in the sandboxes that are running
     Allow(c::allow::Args),
+    /// Show refusals as they happen, and ask whether to allow each
+    Approve(c::approve::Args),
     /// Show what the gateway allowed and refused
     Logs(c::logs::Args),
     /// Run a shell or a command in running sandboxes
@@ -88,6 +90,7 @@ impl Command {
             Self::Export(args) => c::export::run(args),
             Self::Build(args) => c::build::run(args),
             Self::Allow(args) => c::allow::run(args),
+            Self::Approve(args) => c::approve::run(args),
             Self::Logs(args) => c::logs::run(args),
             Self::Exec(args) => c::exec::run(args),
             Self::Expose(args) => c::expose::run(args),

@@ -2,6 +2,7 @@
 
 pub mod allow;
 pub mod apply;
+pub mod approve;
 pub mod build;
 pub mod check;
 pub mod compile;

@@ -13,10 +13,13 @@ pub use source::{Source, Writable};
 pub use upstream::{CompanyProxy, PROXY_VARIABLES, Reach};
 
 use super::{Binding, Deployment, Identity, project_name};
-use crate::delivery::{Action, Delivery, EXCHANGE, Filter, Lock, Upstream};
+use crate::delivery::{Action, Delivery, EXCHANGE, FOLDER, Filter, Lock, REFUSED, Upstream};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::model::egress::Mode;
-use crate::spec::{AGENT_ADDRESS, GATEWAY, Mount, NETLOCK, Net, ROUTER, SIDECAR, SIDECAR_ADDRESS, SIDECAR_NETLOCK};
+use crate::spec::{
+    AGENT, AGENT_ADDRESS, GATEWAY, Mount, NETLOCK, Net, ROUTER, SIDECAR, SIDECAR_ADDRESS, SIDECAR_NETLOCK,
+};
+use crate::verdict::REFUSED_HEADER;
 
 pub const RECORD_PREFIX: &str = "verdicts-";
 
@@ -70,6 +73,9 @@ pub(crate) fn bind(binding: &Binding, facts: &Facts, deployment: &mut Deployment
         deployment.folders.push(folder.clone().into());
         deployment.spec.container(GATEWAY).mounts.push(Mount::host(folder, target));
     }
+    let refused = format!("{}/{REFUSED}", exchange_folder(binding.folder));
+    deployment.files.insert(refused.clone().into(), REFUSED_HEADER.into());
+    deployment.spec.container(AGENT).mounts.push(Mount::host(refused, format!("{FOLDER}/{REFUSED}")).read_only());
     deployment.warnings.extend(proxy::warning(binding.sandbox(), &deployment.user_environment));
     deployment.warnings.extend(offline_warning(binding));
     Ok(())

@@ -23,7 +23,7 @@ struct Dockerfile {
 }
 
 pub(crate) fn emit(sandbox: &Sandbox, draft: &mut Draft) {
-    for script in ["merge-folder", "prepare.d/30-agent-state.sh"] {
+    for script in ["merge-folder", "network.md", "prepare.d/30-agent-state.sh"] {
         draft.copy_template(&format!("agent/runtime/{script}"), &format!("agent/runtime/{script}"));
     }
     for recipe in sandbox.recipes.all() {

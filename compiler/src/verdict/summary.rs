@@ -30,11 +30,54 @@ const TELEMETRY: [&str; 21] = [
     "www.google-analytics.com",
 ];
 
+/// Anyone can have an account at these, or under them, and so receive what the agent sends.
+const TAKE_UPLOADS: [&str; 25] = [
+    "amazonaws.com",
+    "bitbucket.org",
+    "blob.core.windows.net",
+    "codeberg.org",
+    "crates.io",
+    "discord.com",
+    "docker.io",
+    "dropboxapi.com",
+    "ghcr.io",
+    "github.com",
+    "gitlab.com",
+    "huggingface.co",
+    "ngrok-free.app",
+    "nuget.org",
+    "pastebin.com",
+    "quay.io",
+    "r2.cloudflarestorage.com",
+    "registry.npmjs.org",
+    "registry.yarnpkg.com",
+    "rubygems.org",
+    "slack.com",
+    "storage.googleapis.com",
+    "upload.pypi.org",
+    "workers.dev",
+    "www.googleapis.com",
+];
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Refusal {
     pub entry: AllowEntry,
     /// Why adding `entry` is not the fix, if it is not.
     pub obstacle: Option<Reason>,
+}
+
+impl Refusal {
+    /// What to think of before allowing it.
+    pub fn caution(&self) -> Option<String> {
+        let Host::Exact(name) = &self.entry.host else { return None };
+        (self.obstacle.is_none() && is_among(name, &TAKE_UPLOADS)).then(|| {
+            format!("{name} takes uploads to anyone's account; network.requests or git.repositories can narrow it")
+        })
+    }
+}
+
+fn is_among(name: &HostName, list: &[&str]) -> bool {
+    name.parents().chain([name.clone()]).any(|name| list.contains(&name.as_str()))
 }
 
 /// What was refused and not allowed afterwards, in the order of first attempts, one item for each host.
@@ -71,7 +114,7 @@ pub fn refusals(verdicts: &[Verdict]) -> Vec<Refusal> {
 fn host_of(verdict: &Verdict) -> Option<Host> {
     let Some(name) = &verdict.name else { return Some(Host::Network(verdict.address?.into())) };
     let name: HostName = name.parse().ok()?;
-    let is_telemetry = name.parents().chain([name.clone()]).any(|name| TELEMETRY.contains(&name.as_str()));
+    let is_telemetry = is_among(&name, &TELEMETRY);
     let is_reverse_lookup = name.as_str().ends_with(".arpa");
     (!is_telemetry && !is_reverse_lookup && !name.is_localhost()).then_some(Host::Exact(name))
 }

@@ -8,7 +8,7 @@ use hole_compiler::bundle::Bundle;
 use hole_compiler::model::egress::Change;
 use hole_compiler::review::explain::explain;
 use hole_compiler::value::AllowEntry;
-use hole_compiler::verdict::{self, Unreadable, Verdict};
+use hole_compiler::verdict::{self, StartUp, Unreadable, Verdict};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -142,6 +142,23 @@ fn ten_thousand_entries_compile() {
     let bundle = with_network(json!({"allow": allow}));
     assert!(explained(&bundle, "a.h9999.test:10").0 && !explained(&bundle, "h9999.test:10").0);
     assert_eq!(file(&bundle, "nftables.conf").matches("goto by_name").count(), 10);
+}
+
+#[test]
+fn what_an_agent_asks_for_as_it_starts_is_suggested_only_if_the_work_does_too() {
+    let suggested = |later: &[(&str, &str)]| {
+        let start = [("01T23:59:40", "github.com"), ("01T23:59:59", "a.test"), ("02T00:00:01", "github.com")];
+        let refused = |(time, name): &(&str, &str)| {
+            let time = format!("2026-03-{time}Z");
+            let line = json!({"format": 1, "time": time, "verdict": "denied", "protocol": "dns", "name": name, "reason": "unlisted"});
+            Verdict::parse(&line.to_string()).unwrap()
+        };
+        let mut start_up = StartUp::new(vec!["a.test".parse().unwrap()], vec!["github.com".parse().unwrap()]);
+        let verdicts = start.iter().chain(later).map(refused).filter(|it| !start_up.explains(it)).collect_vec();
+        verdict::refusals(&verdicts).iter().map(|it| format!("{} {}", it.entry, it.caution().is_some())).join(", ")
+    };
+    assert_eq!(suggested(&[]), "a.test false");
+    assert_eq!(suggested(&[("02T00:00:05", "github.com")]), "a.test false, github.com true");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod daemon;
 mod firewall;
 mod proxy;
 mod record;
+mod refused;
 mod stop;
 
 use std::fs::{self, Permissions};
@@ -96,8 +97,9 @@ impl Daemons {
         self.open(filter)
     }
 
-    fn open(self, filter: &Filter) -> Result<Self> {
+    fn open(mut self, filter: &Filter) -> Result<Self> {
         self.resolvers.iter().try_for_each(Daemon::await_ready)?;
+        self.proxy.tell_open()?;
         self.interfaces.route(filter).map(|()| self)
     }
 }

@@ -68,7 +68,8 @@ pub fn main(router: Ipv4Addr) -> Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let listen = |socket: Result<Socket>| anyhow::Ok(TcpListener::from_std(socket?.into())?);
         let mut control = BufReader::new(UnixStream::from_std(control)?);
-        let proxy = Proxy::new(Policy::new(receive(&mut control).await?, None)?, journal, files);
+        let proxy =
+            Proxy::new(Policy::new(receive(&mut control).await?.context("there is no setup")?, None)?, journal, files);
         // A loop that ends, also by a panic, ends the gateway.
         tokio::select! {
             ended = obey(proxy, control) => ended,
@@ -93,18 +94,24 @@ fn bound(kind: Type, address: Ipv4Addr, port: u16) -> Result<Socket> {
     Ok(socket)
 }
 
-async fn receive(control: &mut BufReader<UnixStream>) -> Result<Setup> {
+/// `None` for the empty line which says that the firewall and the resolvers have followed the last setup.
+async fn receive(control: &mut BufReader<UnixStream>) -> Result<Option<Setup>> {
     let mut line = String::new();
     control.read_line(&mut line).await?;
     // The parser's own message could quote a secret.
-    serde_json::from_str(&line).map_err(|_| anyhow!("the setup is garbled"))
+    (line != "\n").then(|| serde_json::from_str(&line).map_err(|_| anyhow!("the setup is garbled"))).transpose()
 }
 
-async fn obey(proxy: &Proxy, mut control: BufReader<UnixStream>) -> Result<()> {
-    let mut answer = Answer::new();
+async fn obey(proxy: &'static Proxy, mut control: BufReader<UnixStream>) -> Result<()> {
+    let (mut answer, mut surveyor) = (Some(Answer::new()), None);
     loop {
-        control.write_all((serde_json::to_string(&answer)? + "\n").as_bytes()).await?;
+        if let Some(answer) = answer {
+            control.write_all((serde_json::to_string(&answer)? + "\n").as_bytes()).await?;
+        }
         let setup = receive(&mut control).await?;
-        answer = proxy.change(Policy::new(setup, Some(&proxy.policy()))?);
+        if setup.is_none() {
+            surveyor.replace(tokio::spawn(resolver::keep_surveying(proxy))).inspect(|earlier| earlier.abort());
+        }
+        answer = setup.map(|setup| Policy::new(setup, Some(&proxy.policy()))).transpose()?.map(|it| proxy.change(it));
     }
 }

@@ -37,6 +37,17 @@ pub struct Args {
     /// Change this profile, and the sandboxes that run with it
     #[arg(long, value_name = "NAME")]
     profile: Option<Name>,
+    /// The one sandbox to change.
+    #[arg(skip)]
+    only: Option<String>,
+}
+
+impl Args {
+    /// Once is for that sandbox alone.
+    pub(super) fn approved(instance: &Instance, entry: &AllowEntry, once: bool) -> Self {
+        let (path, only) = (instance.record.identity.project.clone().into(), once.then(|| instance.id().to_owned()));
+        Self { entry: entry.to_string(), path, remove: false, once, global: false, profile: None, only }
+    }
 }
 
 pub fn run(args: Args) -> Result<Exit> {
@@ -95,6 +106,7 @@ pub fn run(args: Args) -> Result<Exit> {
 fn lock_sandboxes(home: &Home, dir: &Path, args: &Args) -> Result<(Vec<Life>, Vec<Life>)> {
     let mut instances = registry::all_with_salvaged(home);
     instances.retain(|instance| args.global || Path::new(&instance.record.identity.project) == dir);
+    instances.retain(|instance| args.only.as_ref().is_none_or(|id| id == instance.id()));
     let locked: Vec<_> = instances.iter().map(Instance::lock).flatten_ok().try_collect()?;
     Ok(locked.into_iter().partition(|Life { instance, .. }| {
         let has_profile = args.profile.as_ref().is_none_or(|profile| instance.record.may_have_profile(profile));

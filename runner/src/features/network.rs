@@ -3,7 +3,7 @@
 mod authority;
 pub mod proxy;
 pub mod record;
-mod report;
+pub mod report;
 mod sources;
 
 use std::collections::BTreeSet;

@@ -23,11 +23,16 @@ pub(super) fn has_terminal() -> bool {
 
 /// Runs `command` as the sandbox's user, or a shell if it is empty, and gives its exit code.
 pub fn enter(instance: &Instance, command: &[String]) -> Result<Exit> {
+    notices::show_new(instance);
     let (attached, detached) = mpsc::channel::<()>();
     let outcome = thread::scope(|scope| {
         scope.spawn(move || {
+            let mut announcer = (has_terminal() && io::stderr().is_terminal()).then(notices::Announcer::default);
             while detached.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
-                notices::show_new(instance);
+                match &mut announcer {
+                    Some(announcer) => announcer.announce_new(instance),
+                    None => notices::show_new(instance),
+                }
             }
         });
         let _attached = attached;

@@ -106,3 +106,38 @@ fn allow_refuses_to_take_the_settings_past_a_limit() {
         assert_eq!(user.read(".hole/settings.json"), own.to_string());
     }
 }
+
+#[test]
+fn the_gateways_keys_are_planned_explained_and_need_trust_where_they_widen() {
+    let user = User::without_engine();
+    user.settings(serde_json::json!({
+        "network": {
+            "allow": ["api.test"],
+            "deny": ["evil.test"],
+            "requests": {"api.test": ["GET /v1/**"]},
+            "proxy": "http://me:canary@proxy.test:3128",
+            "noProxy": [".corp.test"],
+        },
+        "secrets": {"KEY": {"hosts": ["api.test"], "from": {"command": ["touch", user.dir.join("ran")]}}},
+    }));
+    user.hole("plan shell")
+        .success()
+        .stdout_has("api.test takes only GET /v1/**")
+        .stdout_has("evil.test")
+        .lacks("canary");
+    let plan = user.hole("plan shell --json").success().lacks("canary").json();
+    let asked: Vec<_> = plan["trust"]["asks"].as_array().unwrap().iter().map(|ask| ask["kind"].clone()).collect();
+    assert_eq!(asked, ["allow", "proxy", "noProxy", "secret", "secretSource"]);
+    assert!(!user.dir.join("ran").exists());
+    user.hole("export shell --trust-project --out ../export")
+        .code(2)
+        .stderr_has("cannot export network.proxy")
+        .lacks("canary");
+
+    user.hole("explain https://api.test/v1/users?page=2")
+        .success()
+        .stdout_has("GET https://api.test/v1/users is allowed");
+    user.hole("explain api.test/v1/users --method delete").code(1).stdout_has("takes only: GET /v1/**");
+    user.hole("explain https://evil.test -u").code(1).stdout_has("network.deny");
+    user.hole("explain ftp://api.test").code(2);
+}

@@ -53,6 +53,11 @@ impl Model {
         Self { log, _server: server, _world: world }
     }
 
+    #[track_caller]
+    fn assert_was_told_of_refusals(&self) {
+        assert!(std::fs::read_to_string(&self.log).unwrap().contains("told of refusals"));
+    }
+
     /// Asserts that a request to this address came with the real key.
     #[track_caller]
     fn assert_got_key(&self, address: &str) {
@@ -69,7 +74,14 @@ fn with_key(user: &User, variable: &str, words: &str) -> Run {
 /// The one-shot arguments end in the option that takes the prompt.
 fn completes_a_task(variable: &str, one_shot: &str, address: &str) {
     let (user, model) = (user_with_agents(), Model::start());
-    with_key(&user, variable, one_shot).arg("write marker-1").run().success().stdout_has("task complete").lacks(KEY);
+    with_key(&user, variable, one_shot)
+        .arg("write marker-1")
+        .run()
+        .success()
+        .stdout_has("task complete")
+        .lacks(KEY)
+        .lacks("hole allow");
+    model.assert_was_told_of_refusals();
     assert_eq!(user.read("result.txt"), "marker-1\n");
     model.assert_got_key(address);
     user.sh(&format!("grep -rl {KEY} {} . || true", user.hole_home.display())).stdout_is("");
@@ -101,7 +113,8 @@ fn aider_completes_a_task() {
 fn hermes_reaches_the_model() {
     let (user, model) = (user_with_agents(), Model::start());
     let words = "hermes -- --provider anthropic --model claude-sonnet-4-5 --oneshot hello";
-    with_key(&user, "ANTHROPIC_API_KEY", words).run().success().stdout_has("task complete");
+    with_key(&user, "ANTHROPIC_API_KEY", words).run().success().stdout_has("task complete").lacks("hole allow");
+    model.assert_was_told_of_refusals();
     model.assert_got_key("api.anthropic.com/v1/messages");
 }
 
@@ -109,7 +122,8 @@ fn hermes_reaches_the_model() {
 fn opencode_reaches_the_model() {
     let (user, model) = (user_with_agents(), Model::start());
     let words = "opencode -- run --model anthropic/claude-sonnet-4-5 hello";
-    with_key(&user, "ANTHROPIC_API_KEY", words).run().success().stdout_has("task complete");
+    with_key(&user, "ANTHROPIC_API_KEY", words).run().success().stdout_has("task complete").lacks("hole allow");
+    model.assert_was_told_of_refusals();
     model.assert_got_key("api.anthropic.com/v1/messages");
 }
 

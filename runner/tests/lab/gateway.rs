@@ -2,6 +2,7 @@
 
 mod company;
 mod random;
+mod refusals;
 mod rules;
 mod secrets;
 

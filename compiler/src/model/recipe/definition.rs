@@ -21,6 +21,7 @@ pub struct Definition {
     pub(crate) fallback_path: Vec<Place>,
     pub(crate) variables: BTreeMap<VariableName, Line>,
     pub(super) keys: Vec<Key>,
+    pub unneeded_hosts: Vec<HostName>,
     pub state: Vec<HomePath>,
     pub login: Vec<HomePath>,
     pub(crate) login_folder_variable: Option<VariableName>,

@@ -88,6 +88,11 @@ impl Proxy {
         Ok(())
     }
 
+    /// Says that the firewall and the resolvers have followed, so that its own look-ups fill their sets.
+    pub fn tell_open(&mut self) -> Result<()> {
+        Ok(self.control.get_mut().write_all(b"\n")?)
+    }
+
     /// Waits until what was sent is in force.
     pub fn answer(&mut self) -> Result<Answer> {
         let mut line = String::new();

@@ -9,6 +9,7 @@ use hole_compiler::verdict::{FORMAT, Outcome, Verdict};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
+use super::refused::Refused;
 use super::stop::{RECORD, end};
 
 const PREVIOUS: &str = "/var/log/hole/previous.jsonl";
@@ -34,8 +35,10 @@ fn open() -> io::Result<File> {
 
 fn copy(verdicts: PipeReader) -> io::Result<()> {
     let (mut verdicts, mut line, mut file) = (BufReader::new(verdicts), String::new(), open()?);
-    let mut length = file.metadata()?.len();
+    let (mut length, mut refused) = (file.metadata()?.len(), Refused::open().ok());
     while verdicts.by_ref().take(LONGEST_LINE).read_line(&mut line)? > 0 {
+        // A courtesy, whose failure closes nothing.
+        refused.iter_mut().for_each(|refused| drop(refused.note(&line)));
         if length + line.len() as u64 > MOST_BYTES {
             let lost = denials_in(PREVIOUS);
             fs::rename(RECORD, PREVIOUS)?;

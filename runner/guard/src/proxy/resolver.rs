@@ -3,7 +3,7 @@
 use std::io;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use hickory_proto::op::{Edns, Message, Query};
@@ -99,21 +99,24 @@ pub async fn look_up(proxy: &Proxy, name: HostName) {
     }
 }
 
-/// Learns where the hosts with rules are, since the sandbox could go there by another name or by none. Only the first
-/// connection under a policy waits for it.
-pub async fn survey_limited(proxy: &'static Proxy, policy: &Arc<Policy>) {
-    if policy.matcher.limits.is_empty() {
-        return;
-    }
-    let mut surveyed = policy.surveyed.lock().await;
-    if surveyed.is_some_and(|then| then.elapsed() < SURVEY_EVERY) {
-        return;
-    }
+/// Learns where the hosts with rules are, since the sandbox could go there by another name or by none.
+async fn survey(proxy: &Proxy, policy: &Policy) {
     let exact = |host: &Host| if let Host::Exact(name) = host { Some(name.clone()) } else { None };
     let names: Vec<_> = policy.matcher.limits.keys().filter_map(exact).collect();
-    let survey = tokio::spawn(stream::iter(names).for_each_concurrent(64, |name| look_up(proxy, name)));
-    if surveyed.is_none() {
-        let _ = survey.await;
+    stream::iter(names).for_each_concurrent(64, |name| look_up(proxy, name)).await;
+}
+
+/// Waits for the first survey under this policy.
+pub async fn survey_limited(proxy: &Proxy, policy: &Policy) {
+    if !policy.matcher.limits.is_empty() {
+        Box::pin(policy.surveyed.get_or_init(|| survey(proxy, policy))).await;
     }
-    *surveyed = Some(Instant::now());
+}
+
+pub async fn keep_surveying(proxy: &Proxy) {
+    survey_limited(proxy, &proxy.policy()).await;
+    while !proxy.policy().matcher.limits.is_empty() {
+        sleep(SURVEY_EVERY).await;
+        survey(proxy, &proxy.policy()).await;
+    }
 }

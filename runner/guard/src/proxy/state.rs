@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use hole_compiler::delivery::{RESOLVERS, Upstream};
@@ -11,7 +10,7 @@ use hole_compiler::matcher::{HTTP, Matcher, TLS};
 use hole_compiler::value::{Host, HostName};
 use hole_compiler::verdict::Verdict;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{OnceCell, Semaphore, watch};
 
 use super::book::Book;
 use super::journal::Journal;
@@ -47,8 +46,8 @@ pub struct Policy {
     pub secrets: Secrets,
     pub tls: Tls,
     pub upstream: Option<Upstream>,
-    /// When the hosts with rules were last looked up unasked.
-    pub surveyed: tokio::sync::Mutex<Option<Instant>>,
+    /// Set once the hosts with rules have been looked up.
+    pub surveyed: OnceCell<()>,
     /// The `nftset` lines of each resolver.
     sets: [BTreeMap<String, String>; 2],
 }
@@ -64,7 +63,7 @@ impl Policy {
         let password = upstream.as_ref().and_then(|it| it.authorization.as_deref());
         let secrets = Secrets::new(&matcher, secrets, password, earlier.map(|it| &it.secrets));
         let tls = Tls::new(authority_key, certificates);
-        Ok(Self { bundle, host_alias, matcher, secrets, tls, upstream, surveyed: None.into(), sets })
+        Ok(Self { bundle, host_alias, matcher, secrets, tls, upstream, surveyed: OnceCell::new(), sets })
     }
 
     pub fn resolves(&self, name: &HostName) -> bool {

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hole_compiler::bind::network::log_folder;
-use hole_compiler::verdict::{self, Refusal, Verdict};
+use hole_compiler::bundle::Bundle;
+use hole_compiler::verdict::{self, Outcome, Refusal, StartUp, Verdict};
 
 use super::record::{self, Position, Record};
 use crate::instance::{Instance, notices};
@@ -19,9 +20,15 @@ fn told_path(instance: &Instance) -> PathBuf {
     instance.folder().join("gateway-told.json")
 }
 
-fn untold(instance: &Instance) -> Result<Vec<Verdict>> {
+/// The record from where the agent's last exit has left off.
+pub fn since_last_exit(instance: &Instance) -> Result<Record> {
     let mut record = Record::new(record::folder_of(instance));
     record.position = Position::load(&told_path(instance))?.unwrap_or_default();
+    Ok(record)
+}
+
+fn untold(instance: &Instance) -> Result<Vec<Verdict>> {
+    let mut record = since_last_exit(instance)?;
     let verdicts = record.read()?;
     if instance.record.kept && !verdicts.is_empty() {
         record.position.save(&told_path(instance))?;
@@ -36,10 +43,23 @@ pub(super) fn begin(instance: &Instance) {
     }
 }
 
+pub fn start_up(instance: &Instance) -> StartUp {
+    let of_agent = |bundle: Bundle| {
+        let agent = bundle.sandbox().recipes.agent(instance.record.agent.as_str())?;
+        let own_hosts = agent.allow.iter().map(|entry| entry.host.clone()).collect();
+        Some(StartUp::new(own_hosts, agent.recipe.definition.unneeded_hosts.clone()))
+    };
+    instance.bundle().ok().and_then(of_agent).unwrap_or_default()
+}
+
 pub(super) fn tell(instance: &Instance) -> Result<()> {
-    let verdicts = untold(instance)?;
+    let mut verdicts = untold(instance)?;
     if let Some(cause) = verdicts.iter().find_map(Verdict::stop_cause) {
         ui::warn(format_args!("the sandbox lost its network during this run: {cause}"));
+    }
+    if verdicts.iter().any(|it| it.verdict == Outcome::Denied) {
+        let mut start_up = start_up(instance);
+        verdicts.retain(|verdict| !start_up.explains(verdict));
     }
     let refusals = verdict::refusals(&verdicts);
     if !refusals.is_empty() {
@@ -49,6 +69,7 @@ pub(super) fn tell(instance: &Instance) -> Result<()> {
         for refusal in shown {
             ui::say(format_args!("  {:width$}  {}", refusal.entry.to_string(), advice(instance, refusal)));
         }
+        shown.iter().filter_map(Refusal::caution).for_each(|caution| ui::say(format_args!("  caution: {caution}")));
         if refusals.len() > MOST_SHOWN {
             ui::say(format_args!("  and {} more: hole logs --denied {}", refusals.len() - MOST_SHOWN, instance.id()));
         }

@@ -96,6 +96,9 @@ class Model(http.server.BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body = self.body()
         self.record()
+        if b"/run/hole/refused" in body:
+            with open(sys.argv[3], "a") as log:
+                log.write("told of refusals\n")
         path = self.path.split("?")[0]
         script = next((script for ending, script in ROUTES.items() if path.endswith(ending)), None)
         if script is None:

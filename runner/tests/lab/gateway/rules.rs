@@ -132,7 +132,7 @@ fn git_reaches_only_its_repositories_and_pushes_only_to_its_branches() {
     user.sh("mkdir tools; cp /usr/bin/git-lfs tools/").success();
     let api = format!("api.{host}");
     user.settings(json!({
-        "network": {"allow": [format!("{host}:22,443"), api]},
+        "network": {"allow": [format!("{host}:22,443"), api, format!("{}:22", server.address)]},
         "git": {"repositories": {format!("{host}/acme/app"): {"push": ["agent/*"]}, format!("{host}/acme/docs.git"): {}}},
         "secrets": {"TOKEN": {"hosts": [host]}},
     }));
@@ -142,6 +142,8 @@ fn git_reaches_only_its_repositories_and_pushes_only_to_its_branches() {
         .stderr_has(&format!("through {api} the agent can"));
 
     let sandbox = user.sandbox("");
+    // Before the sandbox has looked the name up.
+    expect(&sandbox, &[tcp(&server.address, 22, REFUSED)]);
     let setup = format!(
         "export PATH={}:$PATH GIT_TERMINAL_PROMPT=0 url=https://{host}/acme; set -e; cd /tmp",
         user.path("tools").display()

@@ -9,4 +9,7 @@ for fallback in user.name=Aider user.email=aider@example.com; do
     export GIT_CONFIG_COUNT=$((++count))
   fi
 done
+
+# The variable would replace the user's own list.
+grep -qs '^read:' ~/.aider.conf.yml .aider.conf.yml || export AIDER_READ=${AIDER_READ-/opt/hole/network.md}
 exec "$@"

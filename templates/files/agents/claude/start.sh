@@ -21,4 +21,7 @@ if answered=$(jq --arg answer "$key_answer" --arg folder "$PWD" '
     end' "$config") && [[ $answered != "$(<"$config")" ]]; then
   printf '%s\n' "$answered" >"$config"
 fi
+
+# It takes only one addition to its prompt, and the user's goes first.
+[[ $* == *--append-system-prompt* ]] || set -- "$1" --append-system-prompt "$(</opt/hole/network.md)" "${@:2}"
 exec "$@"

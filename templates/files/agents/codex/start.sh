@@ -11,6 +11,11 @@ options=(
   -c "projects={$(jq -n --arg folder "$PWD" '$folder')={trust_level=\"trusted\"}}"
 )
 
+# The option would replace the user's own instructions.
+if ! grep -qs developer_instructions "${login%/*}/config.toml" /etc/codex/config.toml .codex/config.toml; then
+  options+=(-c "developer_instructions='''$(</opt/hole/network.md)'''")
+fi
+
 if [[ -s $login ]]; then
   :
 elif [[ -n ${OPENAI_API_KEY:-} ]]; then

@@ -10,6 +10,13 @@ shared=/etc/gemini-cli/system-defaults.json
 [[ -e $shared ]] || shared=/dev/null
 GEMINI_CLI_SYSTEM_DEFAULTS_PATH=$(mktemp --suffix .json)
 export GEMINI_CLI_SYSTEM_DEFAULTS_PATH
+# An extension's context is added to the user's own, and replaces none of it.
+# It stays out of a folder that is included from the host.
+extension=~/.gemini/extensions/hole
+if { grep -qs ' \.gemini' /run/hole/agent-state || ! mountpoint -q ~/.gemini; } && mkdir -p "$extension"; then
+  echo '{"name": "hole", "version": "1.0.0"}' >"$extension/gemini-extension.json"
+  cat /opt/hole/network.md >"$extension/GEMINI.md"
+fi
 jq -n --arg method "$method" --slurpfile shared "$shared" '
   {general: {enableAutoUpdate: false, enableAutoUpdateNotification: false}, privacy: {usageStatisticsEnabled: false}}
   * (if $method == "" then {} else {security: {auth: {selectedType: $method}}} end)

@@ -8,4 +8,8 @@ if [[ -L $login && -s $login ]]; then
   credentials=$(jq 'with_entries(select(.value.type? != "wellknown"))' "$login") || credentials='{}'
   [[ $credentials == "$(<"$login")" ]] || printf '%s\n' "$credentials" >"$login"
 fi
+
+# It joins the instructions of all its settings.
+note='{"instructions": ["/opt/hole/network.md"]}'
+export OPENCODE_CONFIG_CONTENT=${OPENCODE_CONFIG_CONTENT:-$note}
 exec "$@"
