@@ -30,8 +30,10 @@ use super::verdicts::Target;
 /// Also between two requests.
 const HEAD_WITHIN: Duration = Duration::from_secs(600);
 const MOST_STREAMS: u32 = 256;
-/// A client that is still sending when its connection closes may never see why it was refused.
+/// A client that is still sending when its connection or stream closes may never see why it was refused.
 const DRAIN_WITHIN: Duration = Duration::from_secs(60);
+/// A streaming call, as in gRPC, waits for the answer before it ends.
+const DRAIN_STREAM_WITHIN: Duration = Duration::from_secs(2);
 const LFS_TYPE: &str = "application/vnd.git-lfs+json";
 
 struct Session {
@@ -194,8 +196,10 @@ fn named_host(request: &Request<Body>, port: u16) -> Result<Option<HostName>, ()
 
 async fn refuse(request: Request<Body>, Stopped { refused, report }: Stopped) -> Response<Body> {
     let (head, mut body) = request.into_parts();
-    if report.is_some() || (head.version != Version::HTTP_2 && !head.headers.contains_key(EXPECT)) {
-        let _ = timeout(DRAIN_WITHIN, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+    if report.is_some() || !head.headers.contains_key(EXPECT) {
+        let may_never_end = head.version == Version::HTTP_2 && report.is_none();
+        let patience = if may_never_end { DRAIN_STREAM_WITHIN } else { DRAIN_WITHIN };
+        let _ = timeout(patience, async { while let Some(Ok(_)) = body.frame().await {} }).await;
     }
     let why = format!("hole: {}", refused.why);
     match report {

@@ -38,6 +38,9 @@ fn no_spelling_name_address_or_upgrade_gets_round_a_rule() {
     sandbox
         .sh(&format!("curl -s -X DELETE https://{api}/v1/refused"))
         .stdout_has("takes only: GET /@scope%2f*, GET /v1/**");
+    // The body comes after the gateway has made up its mind.
+    let late = status(&format!("--http2 -T - https://{api}/v1/refused"));
+    sandbox.sh(&format!("(sleep 0.3; echo x) | {late}")).success().stdout_is("403");
     sandbox.sh(&status(&format!("https://{api}/@scope%2Fname"))).stdout_is("200");
     sandbox.sh(&format!("curl -fsS -d x https://{neighbour}/anything http://{neighbour}/anything")).success();
 
