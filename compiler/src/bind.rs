@@ -9,6 +9,7 @@ pub mod files;
 mod hooks;
 mod identity;
 mod images;
+pub mod login;
 mod naming;
 pub mod network;
 mod sidecar;

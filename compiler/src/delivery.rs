@@ -64,6 +64,8 @@ pub struct Filter {
     pub has_host_names: bool,
     /// The secrets in force. Each is a file under `secrets/`, from this delivery or an earlier one.
     pub secrets: Vec<String>,
+    /// Not when an agent with no declared flow is started: it may log in at the same provider, and needs its tokens.
+    pub keeps_new_logins: bool,
     pub upstream: Option<Upstream>,
     /// Leaves the upstream as it is: whoever sends this does not know it.
     pub keeps_upstream: bool,

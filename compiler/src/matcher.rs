@@ -1,6 +1,7 @@
 //! Decides about names, ports and requests: for `hole explain`, and in the gateway, which reads it from `rules.toml`.
 
 pub mod git;
+pub mod login;
 mod refused;
 mod request;
 
@@ -42,6 +43,8 @@ pub struct Matcher {
     pub limits: BTreeMap<Host, Vec<Limit>>,
     /// By the name under which a value is delivered.
     pub secrets: BTreeMap<String, Placing>,
+    /// By agent.
+    pub logins: BTreeMap<String, login::Flow>,
 }
 
 /// Where a secret goes.

@@ -132,8 +132,8 @@ impl Sandbox {
             docker_rootless: _,
             agent_update_check: _,
         } = container;
-        // The two switches are in the agent's recipe.
-        let options = |(name, AgentSettings { args, version, persist_state: _, supply_key: _ })| {
+        // The switches are in the agent's recipe.
+        let options = |(name, AgentSettings { args, version, persist_state: _, supply_key: _, expose_login: _ })| {
             (name, AgentOptions { arguments: args, version })
         };
         warnings.extend(dead_ends(&egress).chain(egress.weak_rules()));

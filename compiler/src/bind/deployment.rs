@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::hooks::Hook;
 use super::images::{Image, images};
+use super::login::KeptLogin;
 use super::{Binding, Site};
 use crate::delivery::{Delivery, Parcel};
 use crate::diagnostic::Diagnostic;
@@ -22,6 +23,8 @@ pub struct Deployment {
     pub folders: Vec<PathBuf>,
     /// Files to make on the host before the start, unless they exist.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
+    /// To bring in line before the start. That makes their folders.
+    pub logins: Vec<KeptLogin>,
     /// For each container that has a guard. `Container::start` is their order.
     pub deliveries: BTreeMap<String, Delivery>,
     /// Commands that run in the agent's container before `command`.
@@ -60,6 +63,7 @@ impl Deployment {
             images,
             folders: Vec::new(),
             files: BTreeMap::new(),
+            logins: Vec::new(),
             deliveries: [(AGENT.to_owned(), Delivery::run(["bash", "/opt/hole/prepare"]))].into(),
             prestart: Vec::new(),
             command: Vec::new(),

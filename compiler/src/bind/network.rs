@@ -31,7 +31,7 @@ pub struct Facts {
     pub held: BTreeSet<String>,
     /// What the commands and files of `from` gave, by `Injection::id`.
     pub fetched: BTreeMap<String, String>,
-    /// Needed once a secret is live, or a host has rules.
+    /// Needed once a secret is live, a host has rules, or a login stays outside.
     pub authority: Option<Authority>,
     pub proxy: Option<Reach>,
     /// The running gateway keeps its proxy and its secrets: this process may not have the variables that gave them.
@@ -95,6 +95,8 @@ fn filter(binding: &Binding, facts: &Facts, upstream: Option<Upstream>) -> Filte
         host_addresses,
         has_host_names: egress.host_rules().next().is_some(),
         upstream,
+        keeps_new_logins: (binding.sandbox().recipes.agent(binding.agent.as_str()))
+            .is_none_or(|started| started.recipe.definition.oauth.is_some()),
         keeps_upstream: facts.is_live_change,
         secrets: live_secrets(binding, facts).iter().filter(|_| facts.authority.is_some()).map(|it| it.id()).collect(),
     }

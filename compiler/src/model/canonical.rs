@@ -15,7 +15,12 @@ impl Canonical {
     pub(crate) fn has_same_containers(&self, other: &Self) -> bool {
         let (ours, theirs) = (self.to_json(), other.to_json());
         let keys = ["/files", "/everywhere", "/libraries", "/git/worktreeLinks", "/git/worktreePool", "/container"];
+        let exposed = |settings: &Self| {
+            let agents = settings.0.agents.iter().filter(|(_, agent)| crate::settings::is_on(&agent.expose_login));
+            agents.map(|(name, _)| name.clone()).collect::<Vec<_>>()
+        };
         keys.iter().all(|key| ours.pointer(key) == theirs.pointer(key))
+            && exposed(self) == exposed(other)
             && (&self.0.run.ssh, self.0.run.local_state) == (&other.0.run.ssh, other.0.run.local_state)
     }
 }

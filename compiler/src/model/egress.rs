@@ -104,11 +104,12 @@ impl Egress {
             no_proxy: network.no_proxy.clone(),
             matcher: Matcher::default(),
         };
-        egress.matcher = egress.to_matcher(deny);
+        egress.matcher = egress.to_matcher(deny, recipes);
         egress
     }
 
-    fn to_matcher(&self, deny: BTreeMap<Host, Closed>) -> Matcher {
+    fn to_matcher(&self, deny: BTreeMap<Host, Closed>, recipes: &Recipes) -> Matcher {
+        let online = recipes.agents.iter().filter(|_| self.mode != Mode::Offline);
         let plain = |rule: &Rule| (rule.entry.host.clone(), rule.entry.ports.clone());
         let values = |limits: &[Sourced<Limit>]| limits.iter().map(|limit| limit.value.clone()).collect();
         Matcher {
@@ -118,6 +119,7 @@ impl Egress {
             allow: self.rules().filter(|_| self.mode == Mode::Filtered).map(plain).collect(),
             limits: self.limits.iter().map(|(host, limits)| (host.clone(), values(limits))).collect(),
             secrets: self.injections.iter().map(|it| (it.id(), it.placing())).collect(),
+            logins: online.filter_map(|agent| Some((agent.name.to_string(), agent.kept_flow()?.clone()))).collect(),
         }
     }
 

@@ -7,6 +7,7 @@ use ipnet::Ipv4Net;
 use itertools::Itertools;
 
 use crate::diagnostic::{Sourced, escape};
+use crate::matcher::login::Call;
 use crate::matcher::{BodyCheck, HTTP, Limit, PRIVATE, Request, SPECIAL, TLS, covering};
 use crate::model::egress::{Egress, Mode, Rule};
 use crate::value::{AllowEntry, Host, Invalid, Ports, WEBSOCKET};
@@ -38,7 +39,7 @@ pub fn explain(egress: &Egress, host: &Host, ports: Option<&Ports>) -> Explanati
     };
     let mut explanation = Explanation { allowed, subject, lines };
     if allowed && egress.host_rule(host).is_none() && ports.map_or(egress.permits(host, 443), |it| it.contains(443)) {
-        explanation.lines.extend(secrets(egress, host));
+        explanation.lines.extend(secrets(egress, host).chain(logins(egress, host)));
     }
     if allowed && ports.is_none() {
         let partly = egress.denied.iter().filter(|entry| entry.host.covers(host));
@@ -78,7 +79,9 @@ pub fn explain_request(egress: &Egress, method: &str, url: &str) -> Result<Expla
         WEBSOCKET => Request { method: "GET", path, query, headers: vec![("upgrade", b"websocket")], has_body: false },
         method => Request { method, path, query, ..Request::default() },
     };
-    match egress.matcher.judge_request(name, &request) {
+    let mut flows = egress.matcher.logins.values().filter(|flow| ports.contains(TLS) && flow.is_for(name));
+    let lookalike = flows.find(|flow| flow.call(name, request.method, path, query) == Call::Lookalike);
+    match lookalike.map_or_else(|| egress.matcher.judge_request(name, &request), |flow| Err(flow.lookalike())) {
         Ok(BodyCheck::Push(_)) => explanation.lines.push("each ref of the push is checked too".into()),
         Ok(_) => {}
         Err(refused) => {
@@ -203,6 +206,11 @@ fn secrets<'a>(egress: &'a Egress, host: &'a Host) -> impl Iterator<Item = Strin
         let places = headers.chain(it.secret.query.iter().map(|name| format!("the parameter {name}"))).join(" or ");
         format!("on port 443 the gateway puts ${} in {places}, if it is set{when}", it.variable)
     })
+}
+
+fn logins<'a>(egress: &'a Egress, host: &'a Host) -> impl Iterator<Item = String> + 'a {
+    let flows = egress.matcher.logins.iter().filter(move |it| matches!(host, Host::Exact(name) if it.1.is_for(name)));
+    flows.map(|(agent, _)| format!("on port 443 the gateway swaps the placeholders of {agent}'s login for its tokens"))
 }
 
 impl fmt::Display for Explanation {

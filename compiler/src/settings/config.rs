@@ -146,6 +146,8 @@ section! {
         pub persist_state: Option<Sourced<bool>>,
         /// Have the gateway add the agent's API key when the host has it set. Default: true.
         pub supply_key: Option<Sourced<bool>>,
+        /// Put the agent's real login in the sandbox, in place of placeholders. Default: false.
+        pub expose_login: Option<Sourced<bool>>,
     }
 }
 

@@ -81,6 +81,9 @@ impl Above {
             if let Some(off) = off(agent.supply_key) {
                 config.agents.entry(name.clone()).or_default().supply_key = Some(off);
             }
+            if let Some(off) = off(agent.expose_login) {
+                config.agents.entry(name.clone()).or_default().expose_login = Some(off);
+            }
             if let Some(off) = off(agent.persist_state) {
                 config.agents.entry(name).or_default().persist_state = Some(off);
             }

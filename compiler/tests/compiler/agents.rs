@@ -189,7 +189,9 @@ fn two_projects_can_both_write_nothing_but_the_logins() {
     let all = bundle(&settings);
     let (one, other) = (deploy(&all, "/my_project", "claude", |_| ()), deploy(&all, "/myproject", "claude", |_| ()));
     let (in_both, own): (Vec<_>, Vec<_>) = writable(&one).into_iter().partition(|it| writable(&other).contains(it));
-    assert_eq!(in_both, ["claude", "codex", "gemini", "hermes", "opencode"].map(|name| format!("logins/{name}")));
+    let logins =
+        ["placeholders/claude", "placeholders/codex", "placeholders/gemini", "logins/hermes", "logins/opencode"];
+    assert_eq!(in_both, logins);
     assert!(own.len() >= 6 && own.iter().all(|path| path.starts_with("state/")), "{own:?}");
 
     for workspace in [Workspace::Scratch, Workspace::Clone { url: "https://git.example/a".parse().ok(), branch: None }]
@@ -201,6 +203,41 @@ fn two_projects_can_both_write_nothing_but_the_logins() {
         selection.overrides.run.local_state = true;
         assert!(compile("", &settings, &selection, Inputs::default()).err().unwrap().contains("--local"));
     }
+}
+
+#[test]
+fn real_tokens_are_mounted_in_the_gateway_unless_the_login_is_exposed() {
+    let mounted = |options: serde_json::Value| {
+        let settings = json!({"container": {"enabledAgents": ["claude", "hermes"]}, "agents": {"claude": options}});
+        let deployment = deploy(&bundle(&settings.to_string()), "/p", "claude", |_| ());
+        let in_gateway = deployment.spec.containers["gateway"].mounts.iter().filter(|it| it.target.contains("tokens"));
+        let in_gateway = in_gateway.filter_map(|it| it.host_path().or(it.volume_key()));
+        let in_agent = writable(&deployment).into_iter().filter(|it| !it.starts_with("state/"));
+        in_agent.chain(in_gateway).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(mounted(json!({})), "placeholders/claude logins/hermes /home/ada/.hole/tokens/claude");
+    assert_eq!(mounted(json!({"supplyKey": false})), mounted(json!({})));
+    assert_eq!(mounted(json!({"exposeLogin": true})), "logins/claude logins/hermes");
+    assert_eq!(mounted(json!({"persistState": false})), "logins/hermes tokens-claude");
+
+    let exposed = bundle(r#"{"agents": {"claude": {"exposeLogin": true}}}"#);
+    assert_eq!(bind::transition(&bundle("{}"), &exposed, &ada()), bind::Transition::Restart);
+}
+
+#[test]
+fn a_flow_whose_stored_tokens_cannot_be_found_is_refused() {
+    let oauth = json!({"tokenEndpoint": "auth.mine.example/token", "hosts": []});
+    let problem = |oauth: &serde_json::Value, tokens: serde_json::Value| {
+        let recipe = json!({"login": ["~/.mine/a.json"], "oauth": oauth, "tokens": tokens}).to_string();
+        compile("", "", &Selection::default(), own_agent("mine", &[("recipe.json", &recipe)])).err().unwrap_or_default()
+    };
+    let good = json!({"/token": "access"});
+    assert_eq!(problem(&oauth, json!({"~/.mine/a.json": good})), "");
+    assert!(problem(&oauth, json!({})).contains("only half"));
+    assert!(problem(&oauth, json!({"~/.mine/a.json": good, "~/b": good})).contains("~/b, which is not kept"));
+    assert!(problem(&oauth, json!({"~/.mine/a.json": {"token": "access"}})).contains("JSON pointer"));
+    let pathless = json!({"tokenEndpoint": "auth.mine.example", "hosts": []});
+    assert!(problem(&pathless, json!({"~/.mine/a.json": good})).contains("not a host and a path"));
 }
 
 #[test]

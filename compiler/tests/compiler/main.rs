@@ -5,6 +5,7 @@ mod bind;
 mod files;
 mod gateway;
 mod layers;
+mod logins;
 mod review;
 mod settings;
 mod sidecar;

@@ -9,6 +9,7 @@ mod exchange;
 mod greeting;
 mod inspect;
 mod journal;
+mod logins;
 mod lookups;
 mod origin;
 mod outbound;
@@ -20,6 +21,7 @@ mod splice;
 mod state;
 mod tap;
 mod tls;
+mod vault;
 mod verdicts;
 
 use std::io;
@@ -63,13 +65,17 @@ pub fn main(router: Ipv4Addr) -> Result<()> {
     let [long_questions, by_name, by_address] = listeners.map(|(address, port)| bound(Type::STREAM, address, port));
     let control = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     control.set_nonblocking(true)?;
+    let vaults = vault::open_all()?;
     become_nobody()?;
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let listen = |socket: Result<Socket>| anyhow::Ok(TcpListener::from_std(socket?.into())?);
         let mut control = BufReader::new(UnixStream::from_std(control)?);
-        let proxy =
-            Proxy::new(Policy::new(receive(&mut control).await?.context("there is no setup")?, None)?, journal, files);
+        let proxy = Proxy::new(
+            Policy::new(receive(&mut control).await?.context("there is no setup")?, vaults, None)?,
+            journal,
+            files,
+        );
         // A loop that ends, also by a panic, ends the gateway.
         tokio::select! {
             ended = obey(proxy, control) => ended,
@@ -112,6 +118,9 @@ async fn obey(proxy: &'static Proxy, mut control: BufReader<UnixStream>) -> Resu
         if setup.is_none() {
             surveyor.replace(tokio::spawn(resolver::keep_surveying(proxy))).inspect(|earlier| earlier.abort());
         }
-        answer = setup.map(|setup| Policy::new(setup, Some(&proxy.policy()))).transpose()?.map(|it| proxy.change(it));
+        answer = setup
+            .map(|setup| Policy::new(setup, proxy.policy().logins.vaults, Some(&proxy.policy())))
+            .transpose()?
+            .map(|it| proxy.change(it));
     }
 }

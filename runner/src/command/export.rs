@@ -13,7 +13,7 @@ use hole_compiler::target::export::{self, Export};
 
 use crate::admission::{self, AdmissionArgs};
 use crate::engine::Engine;
-use crate::features::network;
+use crate::features::{agent, network};
 use crate::lifecycle::{self, Request};
 use crate::project::SandboxArgs;
 use crate::store::{self, Home};
@@ -88,6 +88,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let finish = || -> Result<()> {
         fs::set_permissions(&out, Permissions::from_mode(0o700))?;
         lifecycle::copy_guard(&home, &docker, deployment.site.guard_folder().as_ref())?;
+        agent::prepare_logins(&deployment)?;
         lifecycle::make_host_files(&deployment)
     };
     finish().inspect_err(|_| drop(store::remove(&out)))?;

@@ -1,20 +1,46 @@
 //! The agents' files on the host: what the user shares with them, and whether they are logged in.
 
-use std::path::Path;
+mod folder;
+mod login;
+
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hole_compiler::bind::agent::state;
-use hole_compiler::bind::{Binding, HostFacts};
+use hole_compiler::bind::login::KeptLogin;
+use hole_compiler::bind::{Binding, Deployment, HostFacts};
 use hole_compiler::diagnostic::Scope;
 use hole_compiler::model::ImageChoices;
 use hole_compiler::model::recipe;
 use hole_compiler::settings::{self, Selection};
+use serde::{Deserialize, Serialize};
 
-use super::Feature;
+use super::{Bound, Feature};
+use crate::instance::Instance;
 use crate::project::StandIns;
-use crate::store::Home;
+use crate::store::{self, Home, Stored};
 
 pub struct Agent;
+
+/// What to bring in line when the sandbox has halted.
+#[derive(Serialize, Deserialize)]
+struct InUse {
+    logins: Vec<KeptLogin>,
+}
+
+impl Stored for InUse {
+    const WHAT: &'static str = "list of the sandbox's logins";
+    const REPAIR: &'static str = "start the sandbox again";
+}
+
+fn in_use_path(instance: &Instance) -> PathBuf {
+    instance.folder().join("logins.json")
+}
+
+/// Gives each login the form that this sandbox, be it hole's or an export's, is to see.
+pub fn prepare_logins(deployment: &Deployment) -> Result<()> {
+    deployment.logins.iter().try_for_each(login::reconcile)
+}
 
 impl Feature for Agent {
     fn survey(&self, home: &Home, binding: &Binding, facts: &mut HostFacts) -> Result<()> {
@@ -27,6 +53,21 @@ impl Feature for Agent {
             ImageChoices::of(&settings::resolve(global.as_deref(), None, &Selection::default()).unwrap_or_default());
         Ok(())
     }
+
+    fn bound(&self, instance: &Instance, bound: &Bound) -> Result<()> {
+        if bound.deployment.logins.is_empty() {
+            return Ok(());
+        }
+        prepare_logins(bound.deployment)?;
+        let in_use = InUse { logins: bound.deployment.logins.clone() };
+        store::write_derived(&in_use_path(instance), in_use.to_bytes()?, 0o600)
+    }
+
+    fn halted(&self, instance: &Instance) -> Result<()> {
+        let Some(InUse { logins }) = InUse::load(&in_use_path(instance))? else { return Ok(()) };
+        logins.iter().try_for_each(login::reconcile)?;
+        store::remove(&in_use_path(instance))
+    }
 }
 
 /// Whether hole keeps a login for the agent; `None` if it would keep none. Whether it is still valid is unknown.
@@ -35,5 +76,9 @@ pub fn is_logged_in(home: &Home, agent: &recipe::Agent) -> Option<bool> {
     // A sandbox wrote these, so no link is followed. An agent that logs out may leave `{}`.
     let has_content =
         |file: &Path| file.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() > "{}\n".len() as u64);
-    files.first().filter(|_| agent.persist_state).map(|file| has_content(file))
+    // A login reaches the real file when its sandbox halts.
+    let masked = KeptLogin::of(home.path(), agent).filter(|it| it.real.exists()).map(|it| it.masked);
+    let has_masked =
+        |file: &Path| masked.as_ref().zip(file.file_name()).is_some_and(|(it, name)| has_content(&it.join(name)));
+    files.first().filter(|_| agent.persist_state).map(|file| has_content(file) || has_masked(file))
 }

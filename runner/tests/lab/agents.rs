@@ -1,5 +1,6 @@
 //! The real agents, from npm and PyPI, all in one image and against a scripted model.
 
+mod logins;
 mod state;
 
 use std::path::PathBuf;
@@ -43,11 +44,15 @@ struct Model {
 
 impl Model {
     fn start() -> Self {
-        let world = World::borrowing(&PROVIDERS);
-        let (place, log) = (world.server(&PROVIDERS), world.dir.join("requests.log"));
+        Self::serve("model_api.py", &PROVIDERS)
+    }
+
+    fn serve(script: &str, names: &[&str]) -> Self {
+        let world = World::borrowing(names);
+        let (place, log) = (world.server(names), world.dir.join("requests.log"));
         std::fs::write(&log, "").unwrap();
-        let script = repository().join("runner/tests/lab/agents/model_api.py");
-        let python = world.command("/usr/bin/python3").arg(script).arg(&place.address);
+        let script = repository().join("runner/tests/lab/agents").join(script);
+        let python = world.command("/usr/bin/python3").arg("-B").arg(script).arg(&place.address);
         let mut server = python.arg(&place.certificate).arg(&log).spawn();
         server.wait_for("listening");
         Self { log, _server: server, _world: world }

@@ -6,18 +6,20 @@
 //! ~/.hole/shared/AGENT/          the user's own files for every project, read-only
 //! ```
 //!
-//! The host never looks below a folder that a sandbox can write. The links between these folders are
-//! made in the container, by `prepare.d/30-agent-state.sh`, from a list that is delivered to it.
+//! Where the gateway keeps a login's tokens, `bind::login` has other folders. The links between all these are made in the
+//! container, by `prepare.d/30-agent-state.sh`, from a list that is delivered to it.
 
 use std::path::{Path, PathBuf};
 
 use super::{Facts, in_home};
 
+use crate::bind::login::{KeptLogin, ProjectCopy};
 use crate::bind::{Binding, Deployment, project_name};
 use crate::hash::sha256;
+use crate::matcher::login;
 use crate::model::recipe::{Agent, HomePath};
 use crate::settings::Workspace;
-use crate::spec::{AGENT, Lifetime, Mount};
+use crate::spec::{AGENT, GATEWAY, Lifetime, Mount};
 
 /// Where logins and shared files are mounted in the container.
 const MOUNTED_AT: &str = "/var/lib/hole";
@@ -42,15 +44,20 @@ fn shared_folder(hole_home: &Path, agent: &Agent) -> PathBuf {
     hole_home.join("shared").join(agent.name.as_str())
 }
 
+fn name_on_host(folder: &HomePath) -> String {
+    folder.relative().trim_start_matches('.').replace('/', "-")
+}
+
 pub(super) fn bind(binding: &Binding, facts: &Facts, deployment: &mut Deployment) {
     let mounts = deployment.spec.containers.get(AGENT).into_iter().flat_map(|agent| &agent.mounts);
     let included = mounts.chain(&deployment.workspace_mounts).map(|mount| PathBuf::from(&mount.target)).collect();
-    let mut state = State { binding, facts, deployment, included, list: String::new() };
+    let mut state = State { binding, facts, deployment, included, list: String::new(), outside: Vec::new() };
     for agent in &binding.sandbox().recipes.agents {
         if agent.persist_state {
             state.folders(agent);
             state.login(agent);
         }
+        state.tokens(agent);
         state.shared(agent);
     }
     state.home();
@@ -66,6 +73,8 @@ struct State<'a> {
     /// Where the user's own settings mount something. Those mounts win.
     included: Vec<PathBuf>,
     list: String,
+    /// The agents whose tokens the gateway keeps.
+    outside: Vec<String>,
 }
 
 impl State<'_> {
@@ -77,7 +86,7 @@ impl State<'_> {
         }
         let on_host = self.project_folder().join(agent.name.as_str());
         for folder in self.not_included(&agent.recipe.definition.state) {
-            let (path, name) = (folder.relative(), folder.relative().trim_start_matches('.').replace('/', "-"));
+            let (path, name) = (folder.relative(), name_on_host(folder));
             if sandbox.local_state {
                 self.list += &format!("local {path} {}/{name}\n", agent.name);
             } else {
@@ -100,7 +109,48 @@ impl State<'_> {
         if let Some(variable) = &definition.login_folder_variable {
             self.deployment.default_variable(variable.as_str(), &mounted);
         }
-        self.mount_writable(on_host, mounted);
+        let Some(mut kept) = KeptLogin::of(self.hole_home(), agent) else {
+            return self.mount_writable(on_host, mounted);
+        };
+        kept.copies = self.copies(agent);
+        self.mount(Mount::host(if kept.is_exposed { &kept.real } else { &kept.masked }.to_string_lossy(), mounted));
+        self.deployment.logins.push(kept);
+    }
+
+    fn copies(&self, agent: &Agent) -> Vec<ProjectCopy> {
+        let (sandbox, definition) = (self.binding.sandbox(), &agent.recipe.definition);
+        let files = definition.tokens.iter().filter(|(file, _)| !self.is_included(file));
+        let copies = files.filter(|_| sandbox.workspace == Workspace::Mounted).filter_map(|(file, fields)| {
+            let (folder, rest) = definition.state.iter().find_map(|folder| Some((folder, file.below(folder)?)))?;
+            let (own, rest) = (Path::new(agent.name.as_str()).join(name_on_host(folder)), Path::new(rest).parent()?);
+            let (root, below) = match sandbox.local_state {
+                true => (self.binding.project().to_owned(), Path::new(".hole/state").join(own).join(rest)),
+                false => (self.project_folder().join(own), rest.to_owned()),
+            };
+            Some(ProjectCopy { root, below, name: file.file_name().to_owned(), fields: fields.clone() })
+        });
+        copies.collect()
+    }
+
+    /// The gateway swaps only the tokens whose folder it has.
+    fn tokens(&mut self, agent: &Agent) {
+        let definition = &agent.recipe.definition;
+        // An included login is that of the agent on the host too, where a placeholder is of no use.
+        let is_users_own = definition.login.iter().any(|it| definition.tokens.contains_key(it) && self.is_included(it));
+        if is_users_own || agent.kept_flow().is_none() {
+            return;
+        }
+        let target = format!("{}/{}", login::FOLDER, agent.name);
+        let mount = match KeptLogin::of(self.hole_home(), agent).filter(|_| agent.persist_state) {
+            Some(kept) => Mount::host(kept.tokens.to_string_lossy(), target),
+            None => {
+                let volume = format!("tokens-{}", agent.name);
+                self.deployment.spec.volumes.insert(volume.clone(), Lifetime::Sandbox);
+                Mount::volume(&volume, &target)
+            }
+        };
+        self.deployment.spec.container(GATEWAY).mounts.push(mount);
+        self.outside.push(agent.name.to_string());
     }
 
     fn shared(&mut self, agent: &Agent) {
@@ -166,6 +216,12 @@ impl State<'_> {
         ];
         let in_use = places.into_iter().filter(|(kind, _)| self.list.lines().any(|line| line.starts_with(kind)));
         self.deployment.notes.extend(in_use.map(|(_, note)| note));
+        if !self.outside.is_empty() {
+            let agents = self.outside.join(", ");
+            self.deployment
+                .notes
+                .push(format!("the gateway keeps the tokens of {agents}: the sandbox sees placeholders"));
+        }
     }
 
     fn project_folder(&self) -> PathBuf {

@@ -31,7 +31,8 @@ pub fn live_secrets<'a>(binding: &Binding<'a>, facts: &Facts) -> Vec<&'a Injecti
 
 /// Whether the gateway has anything to decrypt.
 pub fn needs_authority(binding: &Binding, facts: &Facts) -> bool {
-    !binding.sandbox().egress.limits.is_empty() || !live_secrets(binding, facts).is_empty()
+    let egress = &binding.sandbox().egress;
+    !egress.limits.is_empty() || !egress.matcher.logins.is_empty() || !live_secrets(binding, facts).is_empty()
 }
 
 fn value<'a>(binding: &Binding<'a>, facts: &'a Facts, injection: &Injection) -> Option<&'a str> {

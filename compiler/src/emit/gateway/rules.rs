@@ -15,7 +15,7 @@ pub(super) fn emit(sandbox: &Sandbox, draft: &mut Draft) {
         Ok(document) => draft.add(format!("{FOLDER}/{FILE}"), format!("{HEADER}{}", one_entry_a_line(document))),
         Err(error) => draft.fail(FILE, &error.to_string()),
     }
-    if !matcher.secrets.is_empty() || !matcher.limits.is_empty() {
+    if !matcher.secrets.is_empty() || !matcher.limits.is_empty() || !matcher.logins.is_empty() {
         for (index, certificate) in sandbox.inputs.certificates.iter().enumerate() {
             draft.add(format!("{FOLDER}/certificates/{index}.crt"), certificate.bytes.clone());
         }

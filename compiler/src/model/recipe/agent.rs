@@ -1,7 +1,8 @@
 //! An enabled agent: its recipe, with the user's settings for it applied.
 
 use super::{Key, Recipe, file};
-use crate::diagnostic::{Diagnostic, Diagnostics, Sourced};
+use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Sourced};
+use crate::matcher::login::Flow;
 use crate::settings::{AgentSettings, Config, parse_allow_list};
 use crate::value::{AllowEntry, Name, Version};
 
@@ -13,6 +14,8 @@ pub struct Agent {
     /// The keys that the gateway supplies when this agent is started. Empty with `supplyKey` off.
     pub keys: Vec<Key>,
     pub persist_state: bool,
+    /// The setting that puts the real login in the sandbox, if the recipe could keep it outside.
+    pub exposed_login: Option<Origin>,
     pub version: Option<Version>,
     pub recipe: Recipe,
 }
@@ -33,9 +36,17 @@ impl Agent {
             allow,
             keys: if unless_off(&settings.supply_key) { recipe.definition.keys.clone() } else { Vec::new() },
             persist_state: unless_off(&settings.persist_state),
+            exposed_login: (settings.expose_login.as_ref())
+                .filter(|switch| switch.value && recipe.definition.oauth.is_some())
+                .map(|switch| switch.origin.clone()),
             version: settings.version.as_ref().map(|version| version.value.clone()),
             recipe,
         })
+    }
+
+    /// How the gateway keeps its login outside, if it does.
+    pub fn kept_flow(&self) -> Option<&Flow> {
+        self.recipe.definition.oauth.as_ref().filter(|_| self.exposed_login.is_none())
     }
 }
 

@@ -8,6 +8,7 @@ use std::fmt::{self, Display};
 
 use serde::Deserialize;
 
+use crate::matcher::login::{Fields, Flow};
 use crate::value::{HeaderFormat, Headers, HostName, ImageRef, Name, Package, QueryName, VariableName};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -25,6 +26,8 @@ pub struct Definition {
     pub state: Vec<HomePath>,
     pub login: Vec<HomePath>,
     pub(crate) login_folder_variable: Option<VariableName>,
+    pub oauth: Option<Flow>,
+    pub(crate) tokens: BTreeMap<HomePath, Fields>,
     pub(crate) shared: BTreeMap<FileName, Place>,
 }
 
@@ -94,6 +97,11 @@ impl HomePath {
     /// The path from the home folder.
     pub fn relative(&self) -> &str {
         &self.0["~/".len()..]
+    }
+
+    /// The path from `folder`, if it lies there.
+    pub(crate) fn below(&self, folder: &Self) -> Option<&str> {
+        self.0.strip_prefix(&folder.0)?.strip_prefix('/')
     }
 
     pub fn file_name(&self) -> &str {

@@ -5,6 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
 
+use super::definition::HomePath;
 use super::{Definition, Kind};
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Scope, Sourced};
 use crate::inputs::{Folder, Inputs};
@@ -128,7 +129,26 @@ impl Recipe {
                 .at(&self.place(file::DEFINITION, 0))
                 .hint("`after` names a script in the same folder")
         });
-        with_crlf.chain(missing).collect()
+        let tokens = self.misplaced_tokens().map(|(cause, hint)| {
+            Diagnostic::error(format!("the {self} {cause}")).at(&self.place(file::DEFINITION, 0)).hint(hint)
+        });
+        with_crlf.chain(missing).chain(tokens).collect()
+    }
+
+    /// Tokens that could not be found in a stored login would reach the sandbox.
+    fn misplaced_tokens(&self) -> Option<(String, &'static str)> {
+        let Definition { oauth, tokens, login, state, .. } = &self.definition;
+        let is_kept = |file: &HomePath| login.contains(file) || state.iter().any(|it| file.below(it).is_some());
+        let mut places = tokens.values().flat_map(|fields| fields.keys());
+        if oauth.is_some() != login.iter().any(|file| tokens.get(file).is_some_and(|it| !it.is_empty())) {
+            let hint = "give `oauth` together with `tokens` for a file of `login`";
+            Some(("says only half of how its login stays outside".to_owned(), hint))
+        } else if let Some(file) = tokens.keys().find(|file| !is_kept(file)) {
+            Some((format!("has tokens in {file}, which is not kept"), "add it to `login`, or its folder to `state`"))
+        } else {
+            let place = places.find(|place| !place.starts_with('/'))?;
+            Some((format!("has a token at `{place}`"), "write a JSON pointer, such as `/tokens/access_token`"))
+        }
     }
 }
 

@@ -289,6 +289,11 @@ impl List {
 
     fn agent(&mut self, agent: &Agent) {
         self.add(Kind::Agent, &agent.name, own_files(&agent.recipe), &agent.recipe.origin);
+        self.switch(
+            Kind::ExposedLogin,
+            &format!("{}'s tokens, readable in the sandbox", agent.name),
+            &agent.exposed_login,
+        );
         let origin = Origin::built_in(&format!("agent {}", agent.name));
         if agent.persist_state && !agent.recipe.definition.state.is_empty() {
             self.add(

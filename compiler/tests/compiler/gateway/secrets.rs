@@ -71,7 +71,7 @@ fn only_the_started_agents_key_is_supplied_and_only_to_the_gateway() {
         deploy(json!({"environment": {"ANTHROPIC_API_KEY": "mine"}}), "claude", &variables),
         deploy(json!({"network": {"offline": true}}), "claude", &variables),
     ];
-    assert!(without.iter().all(|deployment| delivered(deployment, "gateway").is_empty()));
+    assert!(without.iter().flat_map(|it| delivered(it, "gateway")).all(|name| name == "authority.key"));
 }
 
 #[test]

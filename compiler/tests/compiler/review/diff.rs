@@ -77,6 +77,7 @@ fn each_widening_is_a_narrowing_the_other_way() {
         (json!({"environment": {"A": "x"}}), json!({"environment": {"A": "$KEY"}})),
         (none.clone(), json!({"agents": {"claude": {"args": ["$KEY"]}}})),
         (json!({"agents": {"claude": {"supplyKey": false}}}), none.clone()),
+        (none.clone(), json!({"agents": {"claude": {"exposeLogin": true}}})),
         (json!({"agents": {"claude": {"persistState": false}}}), none.clone()),
         (json!({"container": {"enabledAgents": ["claude"]}}), none.clone()),
         (none.clone(), json!({"dependencies": ["make"]})),

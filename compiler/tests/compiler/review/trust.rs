@@ -140,6 +140,11 @@ fn what_a_project_switches_on_or_loosens_indirectly_is_asked() {
             "$OPENAI_API_KEY",
         ),
         (
+            json!({"agents": {"codex": {"exposeLogin": false}}}),
+            json!({"agents": {"codex": {"exposeLogin": true}}}),
+            "codex's tokens",
+        ),
+        (
             json!({"agents": {"codex": {"persistState": false}}}),
             json!({"agents": {"codex": {"persistState": true}}}),
             "codex's login",

@@ -68,6 +68,7 @@ impl Proxy {
             resolvers: [names?, wildcards?],
             certificates,
             secrets: secrets(&filter.secrets)?,
+            keeps_new_logins: filter.keeps_new_logins,
             authority_key: fs::read_to_string(format!("{FOLDER}/authority.key")).ok(),
             upstream,
         })

@@ -114,7 +114,12 @@ async fn carry(
     // The latest, since a look-up may have outlasted a change.
     let policy = &target.proxy.policy();
     match name {
-        Some(name) if policy.secrets.go_to(&name) || policy.matcher.is_limited(&name) || target.is_limited() => {
+        Some(name)
+            if policy.secrets.go_to(&name)
+                || policy.logins.go_to(&name)
+                || policy.matcher.is_limited(&name)
+                || target.is_limited() =>
+        {
             is_read.store(true, Ordering::Relaxed);
             Box::pin(decrypt(target, policy, name, client, first)).await;
         }

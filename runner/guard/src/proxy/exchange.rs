@@ -20,6 +20,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::time::timeout;
 
 use super::inspect::{self, Body, Stopped, TwoLengths, whole};
+use super::logins::{Handling, Watch};
 use super::origin::{LONGEST_HEAD, MOST_HEADERS, Origin};
 use super::outbound::{Failure, Stream};
 use super::scrub::{self, Scrubber};
@@ -121,6 +122,9 @@ impl Session {
             Err(Failure::Unreachable(cause)) => format!("the server cannot be reached: {cause}"),
             Err(Failure::Refused(Refused { reason, why })) => {
                 record(reason);
+                if reason == Reason::Login {
+                    return own_answer(StatusCode::FORBIDDEN, "text/plain", format!("hole: {why}\n"));
+                }
                 why
             }
         };
@@ -152,10 +156,19 @@ impl Session {
     async fn forward(&self, name: Option<&HostName>, mut request: Request<Body>) -> Result<Response<Body>, Failure> {
         let policy = self.target.proxy.policy();
         let is_handed_over = self.origin.hands_over(&policy, name, &request).is_some();
-        let scrubber = match &self.tls_name {
+        let mut scrubber = match &self.tls_name {
             Some(name) => policy.secrets.add_to(name, &mut request),
             None => is_handed_over.then(|| policy.secrets.of_proxy()).flatten(),
         };
+        let mut watch = None;
+        if let Some(name) = self.tls_name.as_ref().filter(|name| policy.logins.go_to(name)) {
+            // Even with nothing to search for, it refuses what cannot be read.
+            let first = scrubber.get_or_insert_with(|| policy.logins.blank()).clone();
+            match Box::pin(policy.logins.prepare(name, &mut request)).await? {
+                Handling::Issue(it) => return it.carry_out(self.origin.clone(), name.clone(), request, first).await,
+                Handling::Pass(it) => watch = Some(it),
+            }
+        }
         if scrubber.is_some() {
             scrub::ask_for_readable(request.headers_mut());
         }
@@ -169,13 +182,15 @@ impl Session {
         }
         if answer.status() == StatusCode::SWITCHING_PROTOCOLS {
             let client = client.ok_or_else(|| Failure::Unreachable("it changed protocols unasked".into()))?;
-            let scrubber = scrubber.clone().map(|it| it.for_upgrade(answer.headers())).transpose()?;
+            let scrubber = scrubber.clone().map(|it| it.then(watch.as_ref().and_then(Watch::scrubber)));
+            let scrubber = scrubber.map(|it| it.for_upgrade(answer.headers())).transpose()?;
             *locked(&self.upgrade) = Some(Upgrade { client, server: hyper::upgrade::on(&mut answer), scrubber });
         }
         let answer = answer.map(|body| body.map_err(Into::into).boxed_unsync());
-        match scrubber {
-            Some(scrubber) => Ok(scrub::answer(answer, scrubber).await?),
-            None => Ok(answer),
+        match (scrubber, watch) {
+            (Some(scrubber), Some(watch)) => Box::pin(watch.over(scrub::answer(answer, scrubber).await?)).await,
+            (Some(scrubber), None) => Ok(scrub::answer(answer, scrubber).await?),
+            (None, _) => Ok(answer),
         }
     }
 }

@@ -86,11 +86,21 @@ pub struct Scrubber {
     /// Where lengths have gone out already, the replacement is cut or padded to fit.
     keeps_length: bool,
     messages: Option<Messages>,
+    later: Option<Box<Self>>,
 }
 
 impl Scrubber {
     pub fn new(needles: Arc<Needles>) -> Self {
-        Self { needles, held: Vec::new(), keeps_length: false, messages: None }
+        Self { needles, held: Vec::new(), keeps_length: false, messages: None, later: None }
+    }
+
+    /// Has `later` search what this one leaves. In one search, a needle that overlaps another would break it up.
+    pub fn then(mut self, later: Option<Self>) -> Self {
+        self.later = match self.later.take() {
+            Some(next) => Some(Box::new(next.then(later))),
+            None => later.map(Box::new),
+        };
+        self
     }
 
     fn framed(self, framing: Framing) -> Self {
@@ -121,11 +131,15 @@ impl Scrubber {
             end = if at > end { open_end(at) } else { end };
         }
         self.held = bytes[end..].to_vec();
-        if at == 0 { bytes.slice(..end) } else { [&changed, &bytes[at..end]].concat().into() }
+        let passed = if at == 0 { bytes.slice(..end) } else { [&changed, &bytes[at..end]].concat().into() };
+        let Some(later) = &mut self.later else { return passed };
+        later.keeps_length = self.keeps_length;
+        later.pass(passed, is_last)
     }
 
-    fn whole(&self, bytes: &[u8]) -> Bytes {
-        Self::new(self.needles.clone()).pass(Bytes::copy_from_slice(bytes), true)
+    pub fn whole(&self, bytes: &[u8]) -> Bytes {
+        let passed = Self::new(self.needles.clone()).pass(Bytes::copy_from_slice(bytes), true);
+        self.later.as_ref().map_or(passed.clone(), |later| later.whole(&passed))
     }
 
     fn headers(&self, headers: &mut HeaderMap) {

@@ -16,6 +16,7 @@ use super::book::Book;
 use super::journal::Journal;
 use super::secrets::Secrets;
 use super::tls::Tls;
+use super::vault::{Logins, Vault};
 
 const MOST_LOOKUPS: usize = 1024;
 const MOST_SOCKETS: u64 = 1 << 15;
@@ -32,6 +33,7 @@ pub struct Setup {
     pub resolvers: [String; 2],
     pub certificates: String,
     pub secrets: BTreeMap<String, String>,
+    pub keeps_new_logins: bool,
     pub authority_key: Option<String>,
     pub upstream: Option<Upstream>,
 }
@@ -44,6 +46,7 @@ pub struct Policy {
     pub host_alias: Ipv4Addr,
     pub matcher: Matcher,
     pub secrets: Secrets,
+    pub logins: Logins,
     pub tls: Tls,
     pub upstream: Option<Upstream>,
     /// Set once the hosts with rules have been looked up.
@@ -53,8 +56,18 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn new(setup: Setup, earlier: Option<&Self>) -> Result<Self> {
-        let Setup { bundle, host_alias, rules, resolvers, certificates, secrets, authority_key, upstream } = setup;
+    pub fn new(setup: Setup, vaults: &'static BTreeMap<String, Vault>, earlier: Option<&Self>) -> Result<Self> {
+        let Setup {
+            bundle,
+            host_alias,
+            rules,
+            resolvers,
+            certificates,
+            secrets,
+            keeps_new_logins,
+            authority_key,
+            upstream,
+        } = setup;
         let matcher = Matcher::parse(&rules).map_err(|cause| anyhow!(cause))?;
         let sets = resolvers.map(|text| {
             let lines = text.lines().filter_map(|line| line.strip_prefix("nftset=/")?.split_once('/'));
@@ -62,8 +75,9 @@ impl Policy {
         });
         let password = upstream.as_ref().and_then(|it| it.authorization.as_deref());
         let secrets = Secrets::new(&matcher, secrets, password, earlier.map(|it| &it.secrets));
+        let logins = Logins::new(&matcher, vaults, keeps_new_logins);
         let tls = Tls::new(authority_key, certificates);
-        Ok(Self { bundle, host_alias, matcher, secrets, tls, upstream, surveyed: OnceCell::new(), sets })
+        Ok(Self { bundle, host_alias, matcher, secrets, logins, tls, upstream, surveyed: OnceCell::new(), sets })
     }
 
     pub fn resolves(&self, name: &HostName) -> bool {

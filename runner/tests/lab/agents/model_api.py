@@ -99,6 +99,9 @@ class Model(http.server.BaseHTTPRequestHandler):
         if b"/run/hole/refused" in body:
             with open(sys.argv[3], "a") as log:
                 log.write("told of refusals\n")
+        self.answer(body)
+
+    def answer(self, body: bytes) -> None:
         path = self.path.split("?")[0]
         script = next((script for ending, script in ROUTES.items() if path.endswith(ending)), None)
         if script is None:
@@ -136,10 +139,15 @@ class Model(http.server.BaseHTTPRequestHandler):
         pass
 
 
-server = http.server.ThreadingHTTPServer((sys.argv[1], 443), Model)
-tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-tls.load_cert_chain(sys.argv[2])
-server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
-threading.Thread(target=server.serve_forever, daemon=True).start()
-print("listening", flush=True)
-sys.stdin.read()
+def serve(handler: type[Model]) -> None:
+    server = http.server.ThreadingHTTPServer((sys.argv[1], 443), handler)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(sys.argv[2])
+    server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    print("listening", flush=True)
+    sys.stdin.read()
+
+
+if __name__ == "__main__":
+    serve(Model)

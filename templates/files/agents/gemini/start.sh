@@ -8,8 +8,6 @@ method=
 
 shared=/etc/gemini-cli/system-defaults.json
 [[ -e $shared ]] || shared=/dev/null
-GEMINI_CLI_SYSTEM_DEFAULTS_PATH=$(mktemp --suffix .json)
-export GEMINI_CLI_SYSTEM_DEFAULTS_PATH
 # An extension's context is added to the user's own, and replaces none of it.
 # It stays out of a folder that is included from the host.
 extension=~/.gemini/extensions/hole
@@ -17,8 +15,15 @@ if { grep -qs ' \.gemini' /run/hole/agent-state || ! mountpoint -q ~/.gemini; } 
   echo '{"name": "hole", "version": "1.0.0"}' >"$extension/gemini-extension.json"
   cat /opt/hole/network.md >"$extension/GEMINI.md"
 fi
-jq -n --arg method "$method" --slurpfile shared "$shared" '
+defaults=$(jq -n --arg method "$method" --slurpfile shared "$shared" '
   {general: {enableAutoUpdate: false, enableAutoUpdateNotification: false}, privacy: {usageStatisticsEnabled: false}}
   * (if $method == "" then {} else {security: {auth: {selectedType: $method}}} end)
-  * ($shared[0] // {})' >"$GEMINI_CLI_SYSTEM_DEFAULTS_PATH"
+  * ($shared[0] // {})')
+# Gemini passes over such a file unless root owns it and every folder above it.
+place=/etc/hole-gemini-defaults.json
+write=(tee "$place")
+((EUID == 0)) || write=(sudo -n "${write[@]}")
+if "${write[@]}" <<<"$defaults" >/dev/null; then
+  export GEMINI_CLI_SYSTEM_DEFAULTS_PATH=$place
+fi
 exec "$@"
