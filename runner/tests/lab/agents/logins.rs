@@ -222,3 +222,23 @@ fn a_stored_login_serves_two_sandboxes_at_once_and_an_export() {
     user.apply("", &format!("test ! -e {CLAUDE_LOGIN}")).success();
     user.sh("grep -rl REAL- \"$HOLE_HOME\"/*/claude").stdout_is("");
 }
+
+#[test]
+fn a_sandbox_of_the_last_release_keeps_its_login() {
+    let (user, provider) = (User::new().with_release(), Model::with_logins());
+    user.global_settings(json!({"container": {"enabledAgents": ["claude"], "image": "node:24-bookworm-slim"}}));
+    user.apply("--name old", &format!("echo '{}' > {CLAUDE_LOGIN}", stored_claude_login(3))).success();
+    user.apply("--name old", SEARCH).stdout_has(".credentials.json");
+    user.hole("stop old").success();
+    user.upgrade();
+
+    let refresh = format!(
+        "node -e \"const refresh_token = require('{CLAUDE_LOGIN}').claudeAiOauth.refreshToken;
+           fetch('{TOKEN}', {{method: 'POST', body: JSON.stringify({{grant_type: 'refresh_token', refresh_token}})}})
+             .then(answer => answer.text()).then(console.log)\""
+    );
+    user.apply("--name old", &refresh).success().stdout_has("access_token").lacks("REAL-");
+    assert_eq!(provider.count("refreshed"), 1);
+    user.apply("--name old", SEARCH).stdout_is("");
+    user.hole("stop old --rm").success();
+}
