@@ -20,6 +20,8 @@ const MARK: &str = "hole-placeholder-login-";
 const MOST_LOGINS: usize = 32;
 /// Tokens that a login had before. They may still be good.
 const MOST_RETIRED: usize = 6;
+/// No server takes a longer one in a header, and every gateway has to read what a sandbox stores.
+const LONGEST_TOKEN: usize = 64 << 10;
 /// A shorter token could be a word of the text around it.
 const SHORTEST_SOUGHT: usize = 12;
 /// For so many seconds, a refresh also answers those who have not seen it.
@@ -205,7 +207,8 @@ impl Tokens {
     ) {
         let renewed = if let Source::Provider(renewed) = source { renewed } else { None };
         let is_from_sandbox = matches!(source, Source::Sandbox);
-        let is_real = |text: &&str| !text.is_empty() && !text.contains("hole-placeholder-");
+        let longest = if is_from_sandbox { LONGEST_TOKEN } else { usize::MAX };
+        let is_real = |text: &&str| (1..=longest).contains(&text.len()) && !text.contains("hole-placeholder-");
         let real = places.iter().filter_map(|(place, kind)| {
             Some((place, *kind, json.pointer(place)?.as_str().filter(is_real)?.to_owned()))
         });

@@ -5,7 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -53,8 +53,17 @@ pub struct Vault {
 pub struct Snapshot {
     bytes: [Vec<u8>; 2],
     pub tokens: Tokens,
-    by_login: BTreeMap<String, Arc<Needles>>,
+    by_login: BTreeMap<String, Hidden>,
     of_all: Arc<Needles>,
+}
+
+struct Hidden {
+    pairs: Vec<(String, String)>,
+    needles: OnceLock<Arc<Needles>>,
+}
+
+fn needles(pairs: &[(String, String)]) -> Arc<Needles> {
+    Needles::new(pairs.iter().flat_map(|(token, instead)| spellings(token, instead)))
 }
 
 impl Snapshot {
@@ -62,7 +71,8 @@ impl Snapshot {
     /// any text as a login, also one that overlaps a real token. The rest is for a server that repeats what it got
     /// earlier.
     pub fn scrubber(&self, used: Option<&Placeholder>) -> Option<Scrubber> {
-        let first = used.and_then(|it| self.by_login.get(&it.login));
+        let first =
+            used.and_then(|it| self.by_login.get(&it.login)).map(|it| it.needles.get_or_init(|| needles(&it.pairs)));
         let rest = (self.by_login.len() > usize::from(first.is_some())).then_some(&self.of_all);
         first.into_iter().chain(rest).cloned().map(Scrubber::new).reduce(|first, rest| first.then(Some(rest)))
     }
@@ -110,16 +120,17 @@ impl Vault {
             return Ok(latest.clone());
         }
         let tokens = Tokens::read(&bytes).map_err(|why| io::Error::other(format!("cannot read the tokens: {why}")))?;
-        let (hidden, spell) = (tokens.hidden(flow), |(token, instead): &(String, String)| spellings(token, instead));
-        let by_login =
-            hidden.iter().map(|(id, pairs)| (id.clone(), Needles::new(pairs.iter().flat_map(spell)))).collect();
-        let of_all = Needles::new(tokens.always_hidden(flow).iter().flat_map(spell));
+        let hidden =
+            tokens.hidden(flow).into_iter().map(|(id, pairs)| (id, Hidden { pairs, needles: OnceLock::new() }));
+        let (by_login, of_all) = (hidden.collect(), needles(&tokens.always_hidden(flow)));
         Ok(latest.insert(Arc::new(Snapshot { bytes, tokens, by_login, of_all })).clone())
     }
 
     pub async fn lock(&self) -> io::Result<Locked<'_>> {
         let wait = async {
             let turn = self.turn.lock().await;
+            // Or a sandbox that asks without end would never let the host or another have it.
+            sleep(TRY_EVERY * 2).await;
             loop {
                 match self.slots[0].try_lock() {
                     Ok(()) => return Ok(Locked { vault: self, _turn: turn }),

@@ -62,6 +62,13 @@ impl<'a> Vault<'a> {
 
 pub fn reconcile(login: &KeptLogin) -> Result<()> {
     let mut vault = Vault::lock(&login.tokens)?;
+    // Any sandbox can make these folders unwritable. That costs the login, and must not keep others from starting.
+    reconcile_shared(login, &mut vault)
+        .unwrap_or_else(|error| ui::warn_of(&error.context("a login is left as it was")));
+    login.copies.iter().try_for_each(|copy| convert(login, copy, &mut vault))
+}
+
+fn reconcile_shared(login: &KeptLogin, vault: &mut Vault) -> Result<()> {
     let open = |path: &Path| {
         store::create_folder(path)?;
         Folder::open(path, Path::new("")).map_err(|error| anyhow!("cannot open {}: {error}", path.display()))
@@ -75,7 +82,7 @@ pub fn reconcile(login: &KeptLogin) -> Result<()> {
     }
     let real = open(&login.real)?;
     for (name, fields) in &login.files {
-        // A sandbox may have put anything there, which must not keep others from starting.
+        // A sandbox may have put anything there.
         let (Ok(old_real), Ok(old_masked)) = (real.read(name), masked.read(name)) else { continue };
         let olds = [old_real.as_ref(), old_masked.as_ref()];
         let [real_time, masked_time] = olds.map(|old| old.map(|it| it.modified));
@@ -96,7 +103,7 @@ pub fn reconcile(login: &KeptLogin) -> Result<()> {
         outcome.note(name, &mut vault.tokens);
         vault.save()?;
     }
-    login.copies.iter().try_for_each(|copy| convert(login, copy, &mut vault))
+    Ok(())
 }
 
 /// Gives the files in a project's own state the form that its sandbox is to see.

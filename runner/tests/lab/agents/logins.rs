@@ -218,6 +218,9 @@ fn a_stored_login_serves_two_sandboxes_at_once_and_an_export() {
     user.hole_command("apply opencode -d").stdin(log_in).run().stdout_has("REAL-");
 
     user.settings("{}");
+    let in_the_way = "$CLAUDE_SECURESTORAGE_CONFIG_DIR/.hole-staged";
+    user.apply("", &format!("mkdir {in_the_way} && echo '{}' > {CLAUDE_LOGIN}", stored_claude_login(4))).success();
+    user.apply("", &format!("rmdir {in_the_way}")).success().stderr_has("left as it was");
     user.sh("rm -r \"$HOLE_HOME\"/logins/claude").success();
     user.apply("", &format!("test ! -e {CLAUDE_LOGIN}")).success();
     user.sh("grep -rl REAL- \"$HOLE_HOME\"/*/claude").stdout_is("");

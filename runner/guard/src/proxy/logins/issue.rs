@@ -16,7 +16,7 @@ use crate::proxy::inspect::{Body, whole};
 use crate::proxy::origin::Origin;
 use crate::proxy::outbound::Failure;
 use crate::proxy::scrub::{self, Scrubber};
-use crate::proxy::vault::Vault;
+use crate::proxy::vault::{Locked, Vault};
 
 /// The other sandboxes wait meanwhile.
 const ANSWER_WITHIN: Duration = Duration::from_secs(60);
@@ -41,8 +41,10 @@ impl Issue {
         request: Request<Body>,
         secrets: Scrubber,
     ) -> Result<Response<Body>, Failure> {
+        // Before the task, so that those of clients who have left do not pile up.
+        let lock = self.vault.lock().await?;
         let task = tokio::spawn(async move {
-            let (status, retry_after, text) = self.exchange(&origin, &name, request, secrets).await?;
+            let (status, retry_after, text) = self.exchange(lock, &origin, &name, request, secrets).await?;
             let scrubber = self.vault.read(&self.flow)?.scrubber(self.used.as_ref());
             let kind = if text.starts_with(b"{") { "application/json" } else { "text/plain" };
             let mut answer = Response::new(whole(scrubber.map_or(text.clone(), |it| it.whole(&text))));
@@ -57,13 +59,13 @@ impl Issue {
 
     async fn exchange(
         &self,
+        lock: Locked<'_>,
         origin: &Origin,
         name: &HostName,
         mut request: Request<Body>,
         secrets: Scrubber,
     ) -> Result<(StatusCode, Option<u32>, Bytes), Failure> {
         let Self { flow, vault, swap, used, key_field } = self;
-        let lock = vault.lock().await?;
         let snapshot = vault.read(flow)?;
         let mut tokens = snapshot.tokens.clone();
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
