@@ -94,7 +94,6 @@ sparse! {
         pub cap_add: Vec<String>,
         pub security_opt: Vec<String>,
         pub devices: Vec<&'static str>,
-        pub pid: &'static str,
         pub sysctls: Strings,
         pub mem_limit: String,
         pub memswap_limit: String,
@@ -193,7 +192,7 @@ fn service(container: &Container, names: &Names) -> Service {
         tmpfs,
         mounts,
     } = container;
-    let Privileges { capabilities: _, can_rise: _, unconfined: _, devices, sees_host_processes } = privileges;
+    let Privileges { capabilities: _, can_rise: _, unconfined: _, devices } = privileges;
     let Limits { memory, memory_with_swap, processors, processes } = limits;
     let [cap_drop, cap_add] = privileges.capability_lists();
     let (image, pull_policy) = match image {
@@ -212,7 +211,6 @@ fn service(container: &Container, names: &Names) -> Service {
         cap_add,
         security_opt: privileges.security_options(),
         devices: devices.to_vec(),
-        pid: if *sees_host_processes { "host" } else { "" },
         sysctls: sysctls.clone(),
         mem_limit: text(memory),
         memswap_limit: text(memory_with_swap),

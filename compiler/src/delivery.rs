@@ -5,11 +5,11 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::Ipv4Net;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use crate::value::NoProxy;
+use crate::view::View;
 
 /// The tmpfs that a delivery's files are unpacked in. Those of earlier deliveries stay.
 pub const FOLDER: &str = "/run/hole";
@@ -28,6 +28,8 @@ pub const AUTHORITY: &str = "hole sandbox gateway";
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Delivery {
     pub files: BTreeMap<String, Parcel>,
+    /// The name under which the container asks for the file view, before the action.
+    pub view: Option<String>,
     pub action: Action,
 }
 
@@ -36,6 +38,7 @@ pub enum Action {
     /// A command, as root.
     Run(Vec<String>),
     Lock(Lock),
+    View(Box<View>),
     Filter(Filter),
     /// Has the gateway take up the secrets of this delivery, and change nothing else.
     Renew,
@@ -103,7 +106,7 @@ pub type Reply = Result<(), String>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Parcel {
-    #[serde(serialize_with = "spell", deserialize_with = "unspell")]
+    #[serde(with = "crate::spelling")]
     pub bytes: Vec<u8>,
     pub mode: u32,
 }
@@ -121,7 +124,7 @@ impl Parcel {
 
 impl Delivery {
     pub(crate) fn new(action: Action) -> Self {
-        Self { files: BTreeMap::new(), action }
+        Self { files: BTreeMap::new(), view: None, action }
     }
 
     /// A new value for the gateway's secret of that name.
@@ -140,25 +143,5 @@ impl Delivery {
 
     pub fn line(&self) -> String {
         serde_json::to_string(self).expect("a delivery holds nothing that JSON lacks") + "\n"
-    }
-}
-
-/// Text stays readable, for whoever reviews an export.
-#[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-enum Spelling {
-    Text(String),
-    Binary { base64: String },
-}
-
-fn spell<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    let binary = |_| Spelling::Binary { base64: BASE64_STANDARD.encode(bytes) };
-    String::from_utf8(bytes.to_vec()).map_or_else(binary, Spelling::Text).serialize(serializer)
-}
-
-fn unspell<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    match Spelling::deserialize(deserializer)? {
-        Spelling::Text(text) => Ok(text.into()),
-        Spelling::Binary { base64 } => BASE64_STANDARD.decode(base64).map_err(serde::de::Error::custom),
     }
 }

@@ -31,11 +31,13 @@ mod printable;
 pub mod review;
 pub mod settings;
 pub mod spec;
+pub mod spelling;
 pub mod starter;
 pub mod target;
 mod tree;
 pub mod value;
 pub mod verdict;
+pub mod view;
 
 pub use hole_templates::REVISION;
 

@@ -14,7 +14,7 @@ pub use canonical::Canonical;
 use egress::Egress;
 pub(crate) use image::{Choice, DEFAULT_BASE_IMAGE};
 pub use image::{Image, ImageChoices};
-pub use mounts::{Mounts, Worktrees};
+pub use mounts::{Direct, Mounts, Worktrees};
 use recipe::Recipes;
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Sourced};
@@ -98,7 +98,7 @@ impl Sandbox {
             run,
             mut warnings,
         } = config;
-        let Run { unrestricted: _, local_state, workspace, ssh, added_agent } = run;
+        let Run { unrestricted: _, direct, local_state, workspace, ssh, added_agent } = run;
         // The rest is in `egress`, but for `bridgeNetfilterFix`, which does nothing.
         let Network {
             ports,
@@ -142,7 +142,7 @@ impl Sandbox {
             ssh,
             local_state,
             added_agent,
-            mounts: Mounts::lower(files, libraries, git, everywhere, enclosing),
+            mounts: Mounts::lower(files, libraries, git, everywhere, enclosing, direct),
             egress,
             ports,
             subnet_pool: subnet_pool.unwrap_or_else(|| by_default(SubnetPool::default())),

@@ -38,6 +38,7 @@ pub use file::{SETTINGS, SettingsFile, decode};
 pub use flag_variables::{HOLE_PROJECT_SETTINGS_FILE, HOLE_SETTINGS_FILE, set_variables};
 pub use gateway::{Proxy, SecretPlace, SecretSource};
 pub use patterns::Patterns;
+pub(crate) use patterns::refuse_direct;
 pub use profile::{foreign_parent, profile_names};
 pub use recipe_kind::{RecipeKind, SHELL};
 pub use resolve::{applied_profiles, resolve, resolve_in, resolve_personal};

@@ -15,6 +15,8 @@ pub const AGENT: &str = "agent";
 pub const GATEWAY: &str = "gateway";
 /// Owns the agent's network namespace, and so can set rules there that root in the agent's container cannot lift.
 pub const NETLOCK: &str = "netlock";
+/// The container that serves the host's files, and the volume with its socket.
+pub const VIEW: &str = "view";
 pub const SIDECAR: &str = "docker";
 pub const SIDECAR_NETLOCK: &str = "docker-netlock";
 /// The container that holds the SSH key, its bundle folder, and the volume with its socket.
@@ -108,7 +110,6 @@ pub struct Privileges {
     /// The engine's profiles that are lifted: `seccomp`, `apparmor`.
     pub unconfined: &'static [&'static str],
     pub devices: &'static [&'static str],
-    pub sees_host_processes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -222,7 +223,7 @@ impl Default for Privileges {
 impl Privileges {
     pub(crate) fn only(capabilities: &'static [&'static str]) -> Self {
         let capabilities = Capabilities::Only(capabilities);
-        Self { capabilities, can_rise: false, unconfined: &[], devices: &[], sees_host_processes: false }
+        Self { capabilities, can_rise: false, unconfined: &[], devices: &[] }
     }
 }
 
@@ -236,6 +237,35 @@ impl Container {
             tmpfs: [(delivery::FOLDER.to_owned(), "mode=0755".to_owned())].into(),
             mounts: [Mount::new(Source::Guard, GUARD_FOLDER).read_only()].into_iter().chain(mounts).collect(),
             ..Self::default()
+        }
+    }
+}
+
+impl Container {
+    /// The file view's, without the host's folders.
+    pub(crate) fn view() -> Self {
+        // Only until each container has it mounted. The server never has these.
+        let capabilities = &[
+            // To mount it, here and in their namespaces.
+            "SYS_ADMIN",
+            "SYS_CHROOT",
+            // To hand the server its volume, and to start it as the user.
+            "CHOWN",
+            "SETGID",
+            "SETUID",
+            // To replay the host's changes in the view, whatever the modes there.
+            "DAC_OVERRIDE",
+            "FOWNER",
+        ];
+        Self {
+            program: words([GUARD, "view"]),
+            read_only: true,
+            privileges: Privileges {
+                unconfined: &["apparmor"],
+                devices: &["/dev/fuse"],
+                ..Privileges::only(capabilities)
+            },
+            ..Self::guarded(GATEWAY, [])
         }
     }
 }

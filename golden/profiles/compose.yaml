@@ -20,32 +20,6 @@ services:
     - ../guard:/opt/hole-guard:ro
     - ./agent/runtime:/opt/hole:ro
     stop_signal: SIGKILL
-  cover:
-    profiles:
-    - on-demand
-    image: ${HOLE_IMAGE_GATEWAY}
-    pull_policy: never
-    entrypoint:
-    - perl
-    - /cover.pl
-    user: 0:0
-    read_only: true
-    cap_drop:
-    - ALL
-    cap_add:
-    - SYS_PTRACE
-    - DAC_READ_SEARCH
-    - SYS_CHROOT
-    - SYS_ADMIN
-    security_opt:
-    - apparmor=unconfined
-    - no-new-privileges
-    - label=disable
-    pid: host
-    network_mode: none
-    volumes:
-    - ./mounts/cover.pl:/cover.pl:ro
-    stop_signal: SIGKILL
   gateway:
     image: ${HOLE_IMAGE_GATEWAY}
     pull_policy: never
@@ -107,6 +81,36 @@ services:
     volumes:
     - ../guard:/opt/hole-guard:ro
     - ./gateway:/etc/hole:ro
+    stop_signal: SIGKILL
+  view:
+    image: ${HOLE_IMAGE_GATEWAY}
+    pull_policy: never
+    entrypoint:
+    - /opt/hole-guard/guard
+    - view
+    user: 0:0
+    read_only: true
+    cap_drop:
+    - ALL
+    cap_add:
+    - SYS_ADMIN
+    - SYS_CHROOT
+    - CHOWN
+    - SETGID
+    - SETUID
+    - DAC_OVERRIDE
+    - FOWNER
+    security_opt:
+    - apparmor=unconfined
+    - no-new-privileges
+    - label=disable
+    devices:
+    - /dev/fuse
+    network_mode: none
+    tmpfs:
+    - /run/hole:mode=0755
+    volumes:
+    - ../guard:/opt/hole-guard:ro
     stop_signal: SIGKILL
 networks:
   egress:

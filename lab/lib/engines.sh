@@ -39,12 +39,15 @@ use_engine() {
   # shellcheck disable=SC2016
   on_host=(nsenter --net="$LAB_NAMESPACES-$1" unshare --mount --propagation slave sh -ec '
     mount --bind "$0/resolv.conf" /etc/resolv.conf
-    case $LAB_ENGINE in podman | docker-rootless) mount --bind "$0/tun" /dev/net/tun ;; esac
+    case $LAB_ENGINE in podman | docker-rootless) mount --bind "$0/tun" /dev/net/tun && mount --bind "$0/fuse" /dev/fuse ;; esac
     exec "$@"' "$live")
 }
 
-# For rootless engines: the machine's own device may be closed to all but root.
-make_tun() { [[ -e $live/tun ]] || mknod -m 666 "$live/tun" c 10 200; }
+# For rootless engines: the machine's own devices may be closed to all but root.
+make_devices() {
+  [[ -e $live/tun ]] || mknod -m 666 "$live/tun" c 10 200
+  [[ -e $live/fuse ]] || mknod -m 666 "$live/fuse" c 10 229
+}
 
 # The setting belongs to the host's network namespace, so the machine keeps its own.
 filter_bridges() {
@@ -80,7 +83,7 @@ start_rootless_dockerd() {
   local run=$live/$LAB_ENGINE storage=$LAB_DIR/storage/$LAB_ENGINE
   apt_install rootlesskit slirp4netns
   add_host "$LAB_ENGINE" "$LAB_HOST"
-  make_tun
+  make_devices
   # The process ids that a killed engine left would name other processes in the next one's namespace.
   is_running "$LAB_ENGINE" || rm -rf --one-file-system "$run"
   install -d -o "$lab_user" -g "$lab_user" -m 711 "$run" "$storage"

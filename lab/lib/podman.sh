@@ -49,7 +49,7 @@ start_podman() {
   once podman-programs fetch_podman
   add_host podman "$LAB_HOST"
   configure_podman
-  make_tun
+  make_devices
   # Podman's later commands join the namespaces that this first one makes.
   start_daemon podman "${on_host[@]}" podman system service --time 0 "$DOCKER_HOST"
   wait_until curl -fs --unix-socket "${DOCKER_HOST#unix://}" http://podman/_ping

@@ -38,11 +38,6 @@ pub fn profile_of(name: &str) -> Option<Option<Name>> {
     }
 }
 
-/// Whether [`committed`] gives this path for some profile.
-pub fn is_committed(path: &Path) -> bool {
-    path.strip_prefix(PARENT).ok().and_then(Path::to_str).and_then(profile_of).is_some()
-}
-
 /// The profiles that have a bundle folder in the project.
 pub fn present(project: &Path) -> Vec<Option<Name>> {
     let entries = fs::read_dir(project.join(PARENT)).into_iter().flatten().flatten();

@@ -40,6 +40,12 @@ pub enum Command {
     Approve(c::approve::Args),
     /// Show what the gateway allowed and refused
     Logs(c::logs::Args),
+    /// Show what a run added, changed and deleted, and what is held
+    Changes(c::changes::Args),
+    /// Review the held changes, and give them to the host
+    Accept(c::accept::Args),
+    /// Put back what a run changed
+    Undo(c::undo::Args),
     /// Run a shell or a command in running sandboxes
     Exec(c::exec::Args),
     /// Publish a port of a running sandbox on 127.0.0.1
@@ -92,6 +98,9 @@ impl Command {
             Self::Allow(args) => c::allow::run(args),
             Self::Approve(args) => c::approve::run(args),
             Self::Logs(args) => c::logs::run(args),
+            Self::Changes(args) => c::changes::run(args),
+            Self::Accept(args) => c::accept::run(args),
+            Self::Undo(args) => c::undo::run(args),
             Self::Exec(args) => c::exec::run(args),
             Self::Expose(args) => c::expose::run(args),
             Self::Stop(args) => c::stop::run(args),

@@ -1,9 +1,11 @@
 //! One module per command, each a short script of its steps.
 
+pub mod accept;
 pub mod allow;
 pub mod apply;
 pub mod approve;
 pub mod build;
+pub mod changes;
 pub mod check;
 pub mod compile;
 pub mod completions;
@@ -25,6 +27,7 @@ pub mod settings;
 pub mod stop;
 pub mod supervise;
 pub mod trust;
+pub mod undo;
 pub mod uninstall;
 pub mod update;
 pub mod version;

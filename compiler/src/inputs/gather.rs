@@ -66,7 +66,13 @@ impl Config {
     fn path_variables(&self) -> impl Iterator<Item = VariableName> {
         let files = &self.files;
         let mounts = files.include.keys().chain(self.libraries.keys()).flat_map(|path| path.variables());
-        let patterns = files.exclude.iter().chain(&files.protect).chain(&files.unprotect).flat_map(|it| it.variables());
+        let patterns = files
+            .exclude
+            .iter()
+            .chain(&files.protect)
+            .chain(&files.hold)
+            .chain(&files.unprotect)
+            .flat_map(|it| it.variables());
         self.needs().into_iter().flat_map(|need| need.path.variables()).chain(mounts).chain(patterns)
     }
 

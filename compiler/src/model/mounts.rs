@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::switch;
 use crate::diagnostic::{Origin, Sourced};
 use crate::settings::{Files, Git, Include, Library, Patterns, WorktreeLinks};
-use crate::value::{PathSpec, Pattern};
+use crate::value::{MemorySize, PathSpec, Pattern};
 
 #[derive(Clone, Debug)]
 pub struct Mounts {
@@ -14,6 +14,9 @@ pub struct Mounts {
     /// The user's own among them, which hold in every mount.
     pub everywhere: Patterns,
     pub unprotect: Vec<Sourced<Pattern>>,
+    /// Room for the bytes that one run saves.
+    pub undo_limit: Option<Sourced<MemorySize>>,
+    pub direct: Option<Direct>,
     pub includes: BTreeMap<PathSpec, Sourced<Include>>,
     pub libraries: BTreeMap<PathSpec, Sourced<Library>>,
     pub worktrees: Option<Worktrees>,
@@ -21,6 +24,14 @@ pub struct Mounts {
     pub refuses_worktrees: bool,
     /// The names of the enclosing projects' settings, whose restrictions are in force here.
     pub enclosing: Vec<String>,
+}
+
+/// The mounts are plain, with nothing hidden, held or saved.
+#[derive(Clone, Debug)]
+pub struct Direct {
+    pub origin: Origin,
+    /// The user's own flag asked for it, which sets all patterns aside.
+    pub overrides: bool,
 }
 
 /// The repository's other checkouts.
@@ -34,11 +45,12 @@ pub struct Worktrees {
 
 impl Mounts {
     pub(super) fn lower(
-        Files { exclude, include, protect, unprotect }: Files,
+        Files { exclude, include, protect, hold, unprotect, undo_limit, direct }: Files,
         libraries: BTreeMap<PathSpec, Sourced<Library>>,
         Git { worktree_links, worktree_pool, repositories: _ }: Git,
         everywhere: Patterns,
         enclosing: Vec<String>,
+        is_direct_by_flag: bool,
     ) -> Self {
         let refuses_worktrees = worktree_links.as_deref() == Some(&WorktreeLinks::Off);
         let worktrees = worktree_links.filter(|_| !refuses_worktrees).map(|links| Worktrees {
@@ -46,7 +58,20 @@ impl Mounts {
             origin: links.origin,
             pool: switch(&worktree_pool),
         });
-        let project = Patterns { exclude, protect };
-        Self { project, everywhere, unprotect, includes: include, libraries, worktrees, refuses_worktrees, enclosing }
+        let origin = is_direct_by_flag.then(|| Origin::flag("--direct")).or(switch(&direct));
+        let direct = origin.map(|origin| Direct { origin, overrides: is_direct_by_flag });
+        let project = Patterns { exclude, protect, hold };
+        Self {
+            project,
+            everywhere,
+            unprotect,
+            undo_limit,
+            direct,
+            includes: include,
+            libraries,
+            worktrees,
+            refuses_worktrees,
+            enclosing,
+        }
     }
 }

@@ -34,7 +34,7 @@ fn planned(name: &str, container: &Container) -> Planned {
 }
 
 fn privileges(container: &Container) -> Vec<String> {
-    let Privileges { capabilities, can_rise, unconfined, devices, sees_host_processes } = &container.privileges;
+    let Privileges { capabilities, can_rise, unconfined, devices } = &container.privileges;
     let mut words = match capabilities {
         Capabilities::Only(these) => these.iter().map(|name| name.to_string()).collect(),
         Capabilities::UsualWithout(these) => vec![format!("the usual capabilities but {}", these.join(" and "))],
@@ -42,7 +42,6 @@ fn privileges(container: &Container) -> Vec<String> {
     words.extend(can_rise.then(|| "setuid".to_owned()));
     words.extend(unconfined.iter().map(|profile| format!("no {profile} profile")));
     words.extend(devices.iter().map(|path| format!("the device {path}")));
-    words.extend(sees_host_processes.then(|| "the host's processes".to_owned()));
     let is_unfiltered = match &container.network {
         Networking::None | Networking::Joins(_) => false,
         Networking::Unfiltered => true,

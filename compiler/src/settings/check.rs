@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
+use super::patterns::refuse_direct;
 use super::{Config, WorktreeLinks, limits};
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::value::{SwapLimit, VariableName};
 
 pub(super) fn consistency(config: &Config) -> Diagnostics {
-    [swap(config), idle_pool(config), config.allow_list_overflow()].into_iter().flatten().collect()
+    [swap(config), direct(config), idle_pool(config), config.allow_list_overflow()].into_iter().flatten().collect()
 }
 
 fn swap(config: &Config) -> Option<Diagnostic> {
@@ -26,6 +27,11 @@ fn swap(config: &Config) -> Option<Diagnostic> {
         _ => return None,
     };
     Some(error.at(&swap.origin))
+}
+
+fn direct(config: &Config) -> Option<Diagnostic> {
+    let direct = config.files.direct.as_ref().filter(|it| it.value && !config.run.direct)?;
+    config.files.patterns().first().map(|pattern| refuse_direct(&direct.origin, pattern))
 }
 
 fn idle_pool(config: &Config) -> Option<Diagnostic> {

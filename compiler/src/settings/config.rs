@@ -55,8 +55,14 @@ section! {
         pub include: BTreeMap<PathSpec, Sourced<Include>>,
         /// Patterns of project files and folders to make read-only. In your own settings they apply to every mount.
         pub protect: Vec<Sourced<Pattern>>,
-        /// Patterns of files that are read-only by default, to make writable.
+        /// Patterns of more files whose changes wait for `hole accept`. In your own settings they apply to every mount.
+        pub hold: Vec<Sourced<Pattern>>,
+        /// Patterns of files whose changes are held by default, to let them through.
         pub unprotect: Vec<Sourced<Pattern>>,
+        /// Room for the bytes that one run saves for `hole undo`. Default: 10g.
+        pub undo_limit: Option<Sourced<MemorySize>>,
+        /// Mount plainly, with nothing hidden, held or saved.
+        pub direct: Option<Sourced<bool>>,
     }
 }
 
@@ -245,7 +251,7 @@ impl HookKind {
 
 impl Files {
     pub fn patterns(&self) -> Patterns {
-        Patterns { exclude: self.exclude.clone(), protect: self.protect.clone() }
+        Patterns { exclude: self.exclude.clone(), protect: self.protect.clone(), hold: self.hold.clone() }
     }
 }
 

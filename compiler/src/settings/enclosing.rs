@@ -49,9 +49,11 @@ impl Above {
     /// Its patterns, from the folder `expansion.project`. A folder that they hide is an error.
     pub fn patterns(&self, patterns: &Patterns, expansion: &Expansion) -> Result<Patterns, Diagnostic> {
         let mut below = Patterns::default();
-        for (list, given, hides) in
-            [(&mut below.exclude, &patterns.exclude, true), (&mut below.protect, &patterns.protect, false)]
-        {
+        for (list, given, hides) in [
+            (&mut below.exclude, &patterns.exclude, true),
+            (&mut below.protect, &patterns.protect, false),
+            (&mut below.hold, &patterns.hold, false),
+        ] {
             for pattern in given {
                 let found = self.pattern(pattern, expansion)?;
                 if hides && found.contains(&Pattern::everything()) {
@@ -67,9 +69,10 @@ impl Above {
 
     /// Tightens `config` by what the project's own settings, `outer`, forbid.
     pub(super) fn restrict(&self, config: &mut Config, outer: Config, expansion: &Expansion) -> Result<(), Diagnostic> {
-        let Patterns { exclude, protect } = self.patterns(&outer.files.patterns(), expansion)?;
+        let Patterns { exclude, protect, hold } = self.patterns(&outer.files.patterns(), expansion)?;
         config.files.exclude.extend(exclude);
         config.files.protect.extend(protect);
+        config.files.hold.extend(hold);
         if is_on(&outer.network.offline) && !is_on(&config.network.offline) {
             config.network.offline = outer.network.offline.map(inherited);
         }

@@ -1,15 +1,16 @@
-//! What to hide and what to keep read-only in one folder.
+//! What to hide, to keep read-only and to hold in one folder.
 
 use super::SettingsFile;
 use super::reader::Reader;
 use super::setting::Setting;
-use crate::diagnostic::{Diagnostics, Sourced};
+use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Sourced};
 use crate::value::Pattern;
 
 section! {
     pub struct Patterns {
         pub exclude: Vec<Sourced<Pattern>>,
         pub protect: Vec<Sourced<Pattern>>,
+        pub hold: Vec<Sourced<Pattern>>,
     }
 }
 
@@ -26,6 +27,7 @@ impl Patterns {
                     let list = match property.name.as_str() {
                         "exclude" => &mut patterns.exclude,
                         "protect" => &mut patterns.protect,
+                        "hold" => &mut patterns.hold,
                         _ => continue,
                     };
                     list.absorb(reader.inside(property, Setting::read).unwrap_or_default());
@@ -43,9 +45,22 @@ impl Patterns {
     pub fn retain(&mut self, keep: impl Fn(&Sourced<Pattern>) -> bool) {
         self.exclude.retain(&keep);
         self.protect.retain(&keep);
+        self.hold.retain(&keep);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.exclude.is_empty() && self.protect.is_empty()
+        self.first().is_none()
     }
+
+    pub fn first(&self) -> Option<&Sourced<Pattern>> {
+        self.exclude.iter().chain(&self.protect).chain(&self.hold).next()
+    }
+}
+
+/// A plain mount can keep no pattern.
+pub(crate) fn refuse_direct(direct: &Origin, pattern: &Sourced<Pattern>) -> Diagnostic {
+    let message = format!("`files.direct` cannot hide, protect or hold `{}` ({})", pattern.value, pattern.origin);
+    Diagnostic::error(message)
+        .at(direct)
+        .hint("remove one of them; the flag --direct sets the patterns aside for one run")
 }

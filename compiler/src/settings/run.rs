@@ -12,6 +12,9 @@ pub const DEFAULT_AGENTS: [&str; 3] = ["claude", "codex", "gemini"];
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Run {
     pub unrestricted: bool,
+    /// `files.direct`, over any patterns.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub direct: bool,
     pub local_state: bool,
     pub workspace: Workspace,
     #[serde(skip_serializing_if = "Option::is_none")]

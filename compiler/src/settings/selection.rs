@@ -42,6 +42,7 @@ impl Selection {
         let overrides = Overrides {
             run: Run {
                 unrestricted: new.run.unrestricted || (old.run.unrestricted && !new.offline),
+                direct: new.run.direct || old.run.direct,
                 local_state: new.run.local_state || old.run.local_state,
                 workspace,
                 ssh: new.run.ssh.or(old.run.ssh),

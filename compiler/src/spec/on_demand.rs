@@ -6,7 +6,6 @@ use super::{
 };
 use crate::value::{PortMapping, Protocol};
 
-pub const COVER: &str = "cover";
 pub const READER: &str = "reader";
 pub const PROBE: &str = "probe";
 /// The image cache's container, and the volume with its socket.
@@ -18,7 +17,6 @@ pub(crate) const CACHE_IMAGE: &str = "cache";
 pub const RELAY: &str = "relay";
 pub(crate) const RELAY_SOCKETS: &str = "relays";
 
-pub(crate) const COVER_SCRIPT: &str = "mounts/cover.pl";
 const WORKSPACE_MOUNT: &str = "/hole-workspace";
 const PROBE_MOUNT: &str = "/shared";
 
@@ -29,21 +27,6 @@ fn on_demand(program: Vec<String>) -> Container {
 /// What a container does, for its label: its name, but for a relay.
 pub fn role(name: &str) -> &str {
     if name.starts_with("port-") { RELAY } else { name }
-}
-
-/// Hides or locks paths in a running sandbox. No engine can add a mount to a running container, so this does it by
-/// process id. To the engine it has nothing to do with the sandbox's containers: neither waits for the other.
-pub fn cover() -> Container {
-    Container {
-        privileges: Privileges {
-            // To find the sandbox's processes, to open their mount namespaces, and to mount there.
-            sees_host_processes: true,
-            unconfined: &["apparmor"],
-            ..Privileges::only(&["SYS_PTRACE", "DAC_READ_SEARCH", "SYS_CHROOT", "SYS_ADMIN"])
-        },
-        mounts: vec![Mount::bundled(COVER_SCRIPT, "/cover.pl")],
-        ..on_demand(words(["perl", "/cover.pl"]))
-    }
 }
 
 /// Serves a `git fetch` from a private workspace. git obeys the repository's configuration, which the agent wrote. So
@@ -83,6 +66,12 @@ pub fn probe(folder: &str) -> Container {
         mounts: vec![Mount::host(folder, PROBE_MOUNT).read_only()],
         ..on_demand(words(["ls", "-A", PROBE_MOUNT]))
     }
+}
+
+/// Mounts the file view as a sandbox would, and ends, for `hole doctor`.
+pub fn view_probe() -> Container {
+    let mount = "exec 3<>/dev/fuse && mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 hole /mnt";
+    Container { privileges: Container::view().privileges, ..on_demand(words(["sh", "-c", mount])) }
 }
 
 /// The pull-through cache of one hole home. It joins no sandbox's network: sidecars reach it by a socket in a volume.

@@ -65,7 +65,7 @@ pub fn container(site: &Site, name: &str, container: &Container) -> api::Contain
         tmpfs,
         mounts,
     } = container;
-    let Privileges { capabilities: _, can_rise: _, unconfined: _, devices, sees_host_processes } = privileges;
+    let Privileges { capabilities: _, can_rise: _, unconfined: _, devices } = privileges;
     let Limits { memory, memory_with_swap, processors, processes } = limits;
     let [cap_drop, cap_add] = privileges.capability_lists();
     let device = |path: &&str| api::DeviceMapping {
@@ -82,7 +82,6 @@ pub fn container(site: &Site, name: &str, container: &Container) -> api::Contain
         cap_add: Some(cap_add),
         security_opt: Some(privileges.security_options()),
         devices: Some(devices.iter().map(device).collect()),
-        pid_mode: sees_host_processes.then(|| "host".into()),
         userns_mode: (site.engine == EngineKind::Podman).then(|| podman_user_namespace(site, name, network)).flatten(),
         // The default but on cgroup v1, where a nested runc would find the host's cgroups below Podman's own mounts.
         cgroupns_mode: ((site.engine, name) == (EngineKind::Podman, SIDECAR))

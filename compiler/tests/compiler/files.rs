@@ -1,13 +1,16 @@
 //! The one walk for all patterns, and what is made of its matches.
 
 mod disk;
+mod git_config;
+mod rules;
 mod survey;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use hole_compiler::bind::files::{Matcher, Role, Rule};
 use hole_compiler::value::{Expansion, Pattern};
+use hole_compiler::view::Name;
+use hole_compiler::view::matcher::{Matcher, Role, Rule};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -19,11 +22,12 @@ fn matcher(globs: &[impl AsRef<str>]) -> Matcher {
 fn mask(matcher: &Matcher, path: &str) -> Option<String> {
     let (names, mut state) = (path.split('/').collect::<Vec<_>>(), matcher.root());
     for (depth, name) in names.iter().enumerate() {
-        let step = matcher.step(&state, name.as_ref(), depth + 1 < names.len());
-        if !step.matched.is_empty() {
+        let name = Name::plain(name.as_ref());
+        let hits = matcher.hits(&state, &name);
+        if matcher.matched(&hits, depth + 1 < names.len()).next().is_some() {
             return Some(names[..=depth].join("/"));
         }
-        state = step.inside?;
+        state = matcher.inside(&state, &hits, &name)?;
     }
     None
 }
@@ -53,7 +57,12 @@ fn patterns_hide_the_topmost_match() {
 
 #[test]
 fn the_walk_enters_only_folders_in_which_something_can_match() {
-    let enters = |matcher: &Matcher, folder: &str| matcher.inside(Path::new(folder)).is_some();
+    let enters = |matcher: &Matcher, folder: &str| {
+        let mut names = Path::new(folder).iter().map(Name::plain);
+        names
+            .try_fold(matcher.root(), |state, name| matcher.inside(&state, &matcher.hits(&state, &name), &name))
+            .is_some()
+    };
     let anchored = matcher(&["config/*/key", "node_modules"]);
     assert!(enters(&anchored, "config/live"));
     assert!(!["src", "config/live/more", "node_modules"].iter().any(|folder| enters(&anchored, folder)));
@@ -62,7 +71,7 @@ fn the_walk_enters_only_folders_in_which_something_can_match() {
     assert!(enters(&anywhere, "target/deep"));
     assert!(!enters(&anywhere, "web/node_modules") && !enters(&anywhere, ".git"));
 
-    let built_in = Matcher::new(Rule::run_by_host()).unwrap();
+    let built_in = Matcher::new(Rule::built_in(Role::RunByHost, ["**/.envrc"]).chain(Rule::bulk())).unwrap();
     assert!(enters(&built_in, "web") && !enters(&built_in, "web/node_modules"));
 }
 

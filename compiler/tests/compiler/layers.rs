@@ -40,6 +40,8 @@ const COMPILER: Layers = Layers {
         "verdict",
         "matcher",
         "starter",
+        "spelling",
+        "view",
         "delivery",
         "settings",
         "inputs",
@@ -61,7 +63,20 @@ const COMPILER: Layers = Layers {
 
 const GUARD: Layers = Layers {
     folder: "runner/guard/src",
-    order: &["program", "one_hop", "netlock", "unprivileged", "hub", "proxy", "gateway", "delivery", "first_process"],
+    order: &[
+        "files",
+        "hidden",
+        "program",
+        "view",
+        "one_hop",
+        "netlock",
+        "unprivileged",
+        "hub",
+        "proxy",
+        "gateway",
+        "delivery",
+        "first_process",
+    ],
     sealed: &[],
 };
 

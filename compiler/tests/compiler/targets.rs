@@ -8,6 +8,7 @@ use hole_compiler::bundle::Bundle;
 use hole_compiler::plan::{Applied, Machine, Plan, Target};
 use hole_compiler::target::{engine, export};
 use hole_compiler::value::MemorySize;
+use hole_compiler::view::Root;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -41,7 +42,8 @@ fn bound<T>(bundle: &Bundle, then: impl FnOnce(&Binding, &HostFacts) -> T) -> T 
         .files
         .places
         .sources
-        .insert("/src/a".into(), Source { real: "/src/a".into(), is_folder: true, links: vec![] });
+        .insert("/src/a".into(), Source { real: "/src/a".into(), is_folder: true, is_special: false, links: vec![] });
+    facts.files.roots.push(Root { path: "/src/app".into(), is_guarded: true, ..Root::default() });
     then(&binding, &facts)
 }
 
@@ -63,7 +65,6 @@ fn assert_same_privileges_and_limits(name: &str, service: &Value, host: &Value) 
     }
     let devices = list(&host["Devices"]).iter().map(|it| it["PathOnHost"].clone()).collect_vec();
     assert_eq!(list(&service["devices"]), devices, "{name}");
-    assert_eq!(service["pid"], host["PidMode"], "{name}");
     assert_eq!(service["read_only"] == true, host["ReadonlyRootfs"], "{name}");
 
     let bytes = |key| json!(service[key].as_str().map(|size| size.parse::<MemorySize>().unwrap().bytes()));
@@ -84,7 +85,9 @@ fn the_bundles_compose_file_has_the_privileges_and_limits_that_the_engine_is_ask
     let agent = &request(&deployment, "agent")["HostConfig"];
     let limits = ["Memory", "MemorySwap", "NanoCpus", "PidsLimit"].map(|key| agent[key].as_u64().unwrap());
     assert_eq!(limits, [1 << 30, 3 << 30, 1_500_000_000, 99]);
-    assert_eq!(request(&deployment, "cover")["HostConfig"]["PidMode"], "host");
+    let has_project =
+        |name: &&String| request(&deployment, name)["HostConfig"]["Mounts"].to_string().contains("/src/app");
+    assert_eq!(deployment.spec.containers.keys().filter(has_project).collect_vec(), ["view"]);
 }
 
 #[test]
@@ -92,7 +95,7 @@ fn an_export_and_the_engine_agree_on_privileges_limits_mounts_and_networks() {
     let export = bound(&bundle(SETTINGS), |binding, facts| export::export(binding, facts).unwrap());
     let (deployment, site) = (&export.deployment, &export.deployment.site);
     let compose: Value = serde_yaml::from_slice(&export.files["compose.yaml"]).unwrap();
-    assert_eq!(entries(&compose["services"]).count(), 7);
+    assert_eq!(entries(&compose["services"]).count(), 8);
     for (name, service) in entries(&compose["services"]) {
         let body = request(deployment, name);
         let host = &body["HostConfig"];
@@ -117,6 +120,7 @@ fn an_export_and_the_engine_agree_on_privileges_limits_mounts_and_networks() {
         assert_eq!(BTreeMap::from_iter(printed), asked, "{name}");
         match service["network_mode"].as_str().and_then(|mode| mode.strip_prefix("service:")) {
             Some(owner) => assert_eq!(host["NetworkMode"], format!("container:{}", site.identity.container(owner))),
+            None if name == "view" => assert_eq!([&service["network_mode"], &host["NetworkMode"]], ["none"; 2]),
             None => assert!(asked.contains_key(host["NetworkMode"].as_str().unwrap()), "{name}"),
         }
         assert_eq!([&service["dns"], &service["extra_hosts"]].map(list), [&host["Dns"], &host["ExtraHosts"]].map(list));
@@ -134,7 +138,7 @@ fn fixed_code_is_in_the_tree_and_not_among_the_files() {
     assert!(bundle.tree().map(|(path, _)| path).eq(tree.keys().copied()), "sorted, and no path twice");
     assert!(bundle.files().iter().all(|(path, bytes)| tree[path] == bytes));
     let sums = String::from_utf8_lossy(&bundle.files()["SHA256SUMS"]);
-    for path in ["agent/runtime/enter", "gateway/netlock.nft", "mounts/cover.pl"] {
+    for path in ["agent/runtime/enter", "gateway/netlock.nft"] {
         assert!(tree.contains_key(&path.to_owned()), "{path}");
         assert!(!bundle.files().contains_key(path) && !sums.contains(path), "{path}");
     }

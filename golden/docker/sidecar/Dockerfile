@@ -4,7 +4,7 @@ FROM debian:trixie-slim
 # Nothing here is setuid, so the daemon's user has no way to root; the id mappers get one capability each.
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-      ca-certificates curl docker.io git haproxy iproute2 iptables libcap2-bin procps \
+      ca-certificates curl docker.io git iproute2 iptables libcap2-bin procps \
       rootlesskit slirp4netns uidmap xz-utils \
  && rm -rf /var/lib/apt/lists/* \
  && find / -xdev -type f -perm /6000 -exec chmod ug-s {} + \

@@ -2,6 +2,6 @@
 FROM debian:trixie-slim
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-      ca-certificates dnsmasq-base haproxy iproute2 mawk nftables socat ulogd2 \
+      ca-certificates dnsmasq-base iproute2 nftables socat \
  && rm -rf /var/lib/apt/lists/* \
  && dnsmasq --version | grep -q ' nftset'

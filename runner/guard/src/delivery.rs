@@ -11,18 +11,27 @@ use std::process::Command;
 use anyhow::{Context, Result, anyhow};
 use hole_compiler::delivery::{Action, Delivery, FOLDER, Filter, Parcel, Reply};
 
-use crate::{gateway, netlock, program};
+use crate::{gateway, netlock, program, view};
 
 /// Reads one delivery, carries it out and replies. `false` if the input held none.
 pub fn answer(
     input: impl BufRead,
-    mut output: impl Write,
+    output: impl Write,
     filter: impl FnOnce(Option<Filter>) -> Result<()>,
 ) -> Result<bool> {
     let Some(line) = input.lines().next() else { return Ok(false) };
-    let reply: Reply = carry_out(&line?, filter).map(drop).map_err(|error| format!("{error:#}"));
+    reply(&carry_out(&line?, filter), output).map(|()| true)
+}
+
+pub fn reply<T>(outcome: &Result<T>, mut output: impl Write) -> Result<()> {
+    let reply: Reply = outcome.as_ref().map(drop).map_err(|error| format!("{error:#}"));
     output.write_all((serde_json::to_string(&reply)? + "\n").as_bytes())?;
-    Ok(output.flush().map(|()| true)?)
+    Ok(output.flush()?)
+}
+
+pub fn parse(line: &str) -> Result<Delivery> {
+    // The parser's own message could quote a secret.
+    serde_json::from_str(line).map_err(|_| anyhow!("the delivery is garbled"))
 }
 
 /// A health check comes again and again, so only the first that succeeds does anything.
@@ -40,14 +49,15 @@ pub fn load(file: &Path, command: &[OsString]) -> Result<()> {
 
 /// Gives what its command printed.
 fn carry_out(line: &str, filter: impl FnOnce(Option<Filter>) -> Result<()>) -> Result<String> {
-    // The parser's own message could quote a secret.
-    let Delivery { files, action } = serde_json::from_str(line).map_err(|_| anyhow!("the delivery is garbled"))?;
+    let Delivery { files, view, action } = parse(line)?;
+    view.map_or(Ok(()), |name| view::join(&name))?;
     for (path, parcel) in &files {
         unpack(&Path::new(FOLDER).join(path), parcel).with_context(|| format!("cannot write {FOLDER}/{path}"))?;
     }
     match action {
         Action::Run(words) => program::run(&words, ""),
         Action::Lock(lock) => netlock::lock(&lock).map(|()| String::new()),
+        Action::View(_) => view::check().map(|()| String::new()),
         Action::Filter(settings) => filter(Some(settings)).map(|()| String::new()),
         Action::Renew => filter(None).map(|()| String::new()),
     }

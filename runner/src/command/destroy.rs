@@ -1,11 +1,14 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hole_compiler::bind::files::listed;
 use hole_compiler::bind::label;
 use itertools::Itertools;
 
 use super::stop;
 use crate::engine::{Engine, Filter, Object};
+use crate::features::files::archive::Archive;
+use crate::features::files::held;
 use crate::features::workspace::is_workspace_volume;
 use crate::instance::{Instance, registry};
 use crate::store::Home;
@@ -22,7 +25,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub(super) struct Consent {
-    /// Remove sandboxes even if they hold unfetched commits or uncommitted work
+    /// Remove sandboxes even if they hold unfetched commits or uncommitted work, or changes are held
     #[arg(long)]
     force: bool,
     /// Do not ask before removing kept sandboxes
@@ -50,7 +53,10 @@ pub(super) fn destroy(home: &Home, engine: &Engine, project: Option<&str>, conse
     let instances = in_scope();
 
     let guarded = !consent.force;
-    if (guarded && (stop::holds_unsaved_work(&instances) || has_unknown_workspace(engine, &filter, &instances)?))
+    if (guarded
+        && (has_held_changes(home, project)?
+            || stop::holds_unsaved_work(&instances)
+            || has_unknown_workspace(engine, &filter, &instances)?))
         || !is_confirmed(&instances, consent)
         || stop::remove(&instances, consent.force)? != Exit::FINE
     {
@@ -81,6 +87,23 @@ pub(super) fn destroy(home: &Home, engine: &Engine, project: Option<&str>, conse
         None => remove_shared_images(engine)?,
     }
     Ok(Exit::FINE)
+}
+
+/// They would stay, but whoever destroys a project's sandboxes will not look there again.
+fn has_held_changes(home: &Home, project: Option<&str>) -> Result<bool> {
+    let mut has_any = false;
+    for archive in Archive::all(home).filter(|it| project.is_none_or(|project| it.project == *project)) {
+        let paths = held::paths(&archive)?;
+        if !paths.is_empty() {
+            let cause = format!("{} has held changes: {}", archive.project.display(), listed(&archive.project, &paths));
+            ui::error(&ui::hint(
+                cause,
+                "nothing was removed; run `hole accept` for it, with --discard to drop them, or add --force",
+            ));
+            has_any = true;
+        }
+    }
+    Ok(has_any)
 }
 
 /// A private workspace whose sandbox has no record cannot be examined, and may hold anything.

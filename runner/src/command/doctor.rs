@@ -9,7 +9,7 @@ use hole_compiler::bind::{EngineKind, Subnets};
 use hole_compiler::value::SubnetPool;
 use itertools::Itertools;
 
-use crate::engine::Engine;
+use crate::engine::{Engine, at_once};
 use crate::project::{Project, SandboxArgs};
 use crate::store::Home;
 use crate::ui::Exit;
@@ -54,17 +54,31 @@ pub fn run(args: Args) -> Result<Exit> {
     let project = report.check("settings", settings(&home, &args.sandbox));
     report.check("hole's home", writable(&home));
     let Some(engine) = report.check("engine", engine()) else {
-        ["subnet pool", "file sharing"].iter().for_each(|subject| line("skipped", subject, "needs the engine"));
+        ["subnet pool", "file sharing", "file view"]
+            .iter()
+            .for_each(|subject| line("skipped", subject, "needs the engine"));
         return Ok(Exit::NO);
     };
     if engine.kind == EngineKind::Docker && engine.is_snap()? {
         report.check("snap", within_reach_of_snap(home.path(), host::home_folder()?.as_ref()));
     }
     report.check("subnet pool", pool(&engine, project.as_ref()));
-    match project.as_ref().map(|project| sharing::check(&engine, &home, project).transpose()) {
-        Some(Some(result)) => drop(report.check("file sharing", result.map(|found| ((), found)))),
-        Some(None) => line("skipped", "file sharing", "needs an image: run `hole build`, then check again"),
-        None => line("skipped", "file sharing", "needs sound settings"),
+    let prober = project.as_ref().map(|project| sharing::Prober::new(&engine, &home, project)).transpose()?;
+    if let (Some(project), Some(Some(prober))) = (&project, &prober) {
+        let found = at_once([false, true], |is_view| match is_view {
+            false => sharing::check_folders(prober, &home, project),
+            true => sharing::check_view(prober, project),
+        });
+        for (subject, found) in ["file sharing", "file view"].into_iter().zip(found) {
+            report.check(subject, found.map(|found| ((), found)));
+        }
+    } else {
+        let why = if project.is_some() {
+            "needs an image: run `hole build`, then check again"
+        } else {
+            "needs sound settings"
+        };
+        ["file sharing", "file view"].iter().for_each(|subject| line("skipped", subject, why));
     }
     Ok(if report.failed { Exit::NO } else { Exit::FINE })
 }

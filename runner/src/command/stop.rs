@@ -63,7 +63,7 @@ pub(super) fn remove(instances: &[Instance], force: bool) -> Result<Exit> {
     Ok(Exit::FINE)
 }
 
-/// Nobody may have been attached to see which of the files that the host runs were changed.
+/// Nobody may have been attached to see what it has changed.
 fn halt(instance: &Instance) -> Result<Option<Lease>> {
     let lease = lifecycle::halt(instance)?;
     if lease.is_some() && instance.refreshed().record.has_run {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use bollard::models::{NetworkConnectRequest, NetworkDisconnectRequest};
 use bollard::query_parameters::CreateContainerOptions;
 use hole_compiler::bind::{Deployment, EngineKind, Site};
-use hole_compiler::spec::{Container, GATEWAY, Limits, Net, Networking, Start};
+use hole_compiler::spec::{Container, GATEWAY, Limits, Net, Networking, Start, VIEW};
 use hole_compiler::target::engine::{self as request, NetworkRequest};
 use itertools::Itertools;
 
@@ -49,7 +49,8 @@ impl Engine {
             own.started.after(needed.chain([&own.made]), || self.start(&full_name))?;
             let needed = its_networks().chain(owner.map(|it| &it.connected)).chain([&own.started]);
             own.connected.after(needed, || late.map_or(Ok(()), |(network, body)| self.connect_late(&network, body)))?;
-            own.ready.after([&own.connected], || {
+            let view = steps.get(VIEW).filter(|_| deliveries.get(name).is_some_and(|it| it.view.is_some()));
+            own.ready.after([&own.connected].into_iter().chain(view.map(|it| &it.ready)), || {
                 let delivery = deliveries.get(name).context("it has no delivery")?;
                 self.open_line(&full_name, delivery)
             })

@@ -149,11 +149,6 @@ impl Engine {
         self.inspect(container)?.image.context("the engine names no image")
     }
 
-    /// Its first process, if it runs.
-    pub fn process_of(&self, container: &str) -> Result<Option<i64>> {
-        Ok(self.inspect(container)?.state.and_then(|state| state.pid).filter(|pid| *pid != 0))
-    }
-
     pub fn published_port(&self, container: &str) -> Result<u16> {
         let ports = self.inspect(container)?.network_settings.and_then(|it| it.ports).unwrap_or_default();
         ports

@@ -1,20 +1,24 @@
-//! The host's files: what is in the mounted folders, what changes while the agent runs, and what it leaves.
+//! The host's files: what is in the mounted folders, and what the file view keeps of a run.
 
+pub mod archive;
+pub mod carried;
+pub mod changes;
 mod disk;
-mod events;
+pub mod held;
 mod host_git;
-mod mounted;
-mod over_mount;
+mod inheritance;
 mod places;
-mod report;
+pub mod summary;
+pub mod undo;
 mod walk;
-mod watcher;
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 use hole_compiler::bind::files::{self, Enclosing, Layout, Request};
 use hole_compiler::bind::{Binding, HostFacts};
+use hole_compiler::spec::VIEW;
 
 pub use disk::HostDisk;
 pub use host_git::HostGit;
@@ -22,12 +26,14 @@ pub use host_git::HostGit;
 use super::Feature;
 use crate::instance::{Instance, Watch};
 use crate::project::enclosing::settings_above;
-use crate::store::{Home, Stored};
-use mounted::Mounted;
-use report::Baseline;
+use crate::store::Home;
+use crate::ui;
+use archive::{Archive, Run};
 
-const MOUNTED: &str = "mounts.json";
-const BASELINE: &str = "run-by-host.json";
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+pub const WITHOUT_VIEW: &str = "the engine's machine needs /dev/fuse (`modprobe fuse`), open to you if the engine is rootless. \
+                                Without it, use --clone, or --direct for a plain mount with nothing hidden, held or saved";
 
 pub struct Files;
 
@@ -47,28 +53,65 @@ impl Feature for Files {
     }
 
     fn prepare(&self, instance: &Instance, binding: &Binding, facts: &mut HostFacts) -> Result<()> {
-        // Its mounts stay as they are, and its watcher goes on.
-        if instance.is_running() {
-            return Ok(());
-        }
-        let (facts, baseline) = (&facts.files, instance.folder().join(BASELINE));
-        Mounted::new(binding, facts)?.save(&instance.folder().join(MOUNTED))?;
-        // A kept sandbox that ran with nobody attached has changes that were never listed.
-        if baseline.exists() {
-            Ok(())
-        } else {
-            Baseline::take(&facts.search, &facts.findings.run_by_host).save(&baseline)
-        }
+        let facts = &mut facts.files;
+        facts.masks = inheritance::masks(instance)?;
+        let run = match current(instance)?.filter(|_| instance.is_running()) {
+            Some((_, run)) => run,
+            None => {
+                inheritance::tell_of_unheld(instance)?;
+                let archive = Archive::create(&instance.home, binding.project())?;
+                archive.begin(instance.id(), binding.sandbox().mounts.direct.is_some(), facts.policy())?
+            }
+        };
+        facts.run = Some(run.id);
+        Ok(())
     }
 
     fn watch(&self, instance: &Instance, watch: &Watch) -> Result<()> {
-        watcher::run(instance, watch, &Mounted::of(instance)?)
+        watch.ready();
+        // Nothing here is worth halting a sandbox for.
+        let Ok(Some((archive, run))) = current(instance) else { return Ok(()) };
+        while watch.wait(LOOK_EVERY) {
+            if let Some(refusal) = summary::refusal(&archive, &run) {
+                watch.tell(&refusal);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn lost(&self, instance: &Instance, container: &str) {
+        if container == VIEW {
+            instance.abort(
+                "its file view has ended, so the agent has no project. What it wrote is there: see `hole changes`, and start it again",
+            );
+        }
     }
 
     fn finished(&self, instance: &Instance) -> Result<()> {
-        let (search, path) = (Mounted::of(instance)?.search, instance.folder().join(BASELINE));
-        let Some(baseline) = Baseline::load(&path)? else { return Ok(()) };
-        let now = baseline.report(&search, Path::new(&instance.record.identity.project))?;
-        if instance.record.kept { now.save(&path) } else { Ok(()) }
+        inheritance::tell_of_unheld(instance)?;
+        let Some((archive, run)) = current(instance)?.filter(|(_, run)| run.could_write()) else { return Ok(()) };
+        summary::refusal(&archive, &run).into_iter().for_each(ui::warn);
+        summary::tell(&archive, &run)
     }
+
+    fn halted(&self, instance: &Instance) -> Result<()> {
+        Archive::all(&instance.home).for_each(|archive| archive.expire(&instance.home));
+        Ok(())
+    }
+}
+
+/// The run since the sandbox's last start.
+fn current(instance: &Instance) -> Result<Option<(Archive, Run)>> {
+    let Some(archive) = Archive::find(&instance.home, Path::new(&instance.record.identity.project))? else {
+        return Ok(None);
+    };
+    let run = archive.runs().into_iter().rfind(|run| run.by == instance.id() && run.started >= instance.record.started);
+    Ok(run.map(|run| (archive, run)))
+}
+
+/// Adds the ways on to a start that failed at the view.
+pub fn explain_failure(error: anyhow::Error) -> anyhow::Error {
+    let complaint = format!("{error:#}");
+    if complaint.to_lowercase().contains("fuse") { ui::hint(complaint, WITHOUT_VIEW) } else { error }
 }

@@ -162,7 +162,8 @@ fn deploy(instance: &mut Instance, bundle: &mut Bundle, facts: &HostFacts, wish:
                 move_to_free_subnets(instance, bundle, &taken)?;
             }
             lines => {
-                let lines = lines.map_err(|error| guard::explain_failure(error, &instance.home, &instance.engine))?;
+                let lines = lines.map_err(|error| guard::explain_failure(error, &instance.home, &instance.engine));
+                let lines = lines.map_err(features::files::explain_failure)?;
                 instance.record.layout = deployment.layout.clone();
                 instance.record.save_in(&instance.home)?;
                 return life.enter(Phase::Preparing).map(|()| (deployment, lines));

@@ -52,6 +52,9 @@ pub struct SandboxArgs {
     /// Mount a folder, at its own path and read-only unless told otherwise (repeatable)
     #[arg(long, value_name = "PATH[:MOUNT][:rw]", help_heading = SANDBOX)]
     pub library: Vec<String>,
+    /// Mount plainly, with nothing hidden, held or saved, whatever the settings say
+    #[arg(long, help_heading = SANDBOX)]
+    pub direct: bool,
     /// Run a prebuilt image
     #[arg(long, value_name = "REF", help_heading = SANDBOX)]
     pub image: Option<ImageRef>,
@@ -185,6 +188,7 @@ impl SandboxArgs {
         Ok(Overrides {
             run: Run {
                 unrestricted: self.unrestricted_network,
+                direct: self.direct,
                 local_state: self.local,
                 workspace,
                 ssh,

@@ -37,10 +37,6 @@ pub fn open_stderr() {
     let _ = LOG.set(Log { file: None, echo: false });
 }
 
-pub fn has_file() -> bool {
-    LOG.get().is_some_and(|log| log.file.is_some())
-}
-
 /// The log, for a child to write to.
 pub fn share() -> Option<File> {
     LOG.get()?.file.as_ref()?.try_clone().ok()

@@ -62,7 +62,7 @@ fn links_in_a_repository_mount_nothing_outside_it() {
 
     user.git_init();
     user.sh("rm -r .git/hooks; ln -s ../../private .git/hooks").success();
-    plan(&user, "").success().stderr_has("read-only: .git/config").lacks("private");
+    plan(&user, "").success().lacks("private");
 }
 
 #[test]
@@ -109,6 +109,20 @@ fn the_plan_warns_and_says_what_is_hidden() {
 }
 
 #[test]
+fn a_plain_mount_keeps_no_pattern_unless_the_user_says_so() {
+    let user = User::without_engine();
+    user.write(".env", "canary");
+    user.settings(json!({"files": {"direct": true}}));
+    plan(&user, "").success().stderr_has("UNGUARDED").lacks("/dev/fuse");
+
+    user.write("../library/.hole/settings.json", json!({"files": {"exclude": ["key"]}}).to_string());
+    plan(&user, "--library ../library").stderr_has("`files.direct` cannot hide, protect or hold `key`");
+    user.global_settings(json!({"files": {"exclude": [".env"]}}));
+    plan(&user, "").failure().stderr_has("`files.direct` cannot hide, protect or hold `.env`");
+    plan(&user, "--direct").success().stderr_has("can read what is otherwise hidden: .env").lacks("cannot hide");
+}
+
+#[test]
 fn a_folder_that_cannot_be_searched_is_hidden_whole() {
     let user = User::without_engine();
     user.write("closed/tls.pem", "canary");
@@ -122,11 +136,11 @@ fn a_folder_that_cannot_be_searched_is_hidden_whole() {
 
     // With nothing to hide, what is protected or run by the host could still lie in there.
     user.settings("{}");
-    plan(&user, "").success().lacks("read-only: closed");
+    plan(&user, "").success().lacks("as a whole: closed");
     user.sh("chmod 311 closed").success();
     let shown = plan(&user, "").success();
     user.sh("chmod 755 closed").success();
-    assert_eq!(shown.stderr.contains("read-only: closed"), user.uid != 0, "{}", shown.stderr);
+    assert_eq!(shown.stderr.contains("as a whole: closed"), user.uid != 0, "{}", shown.stderr);
 }
 
 #[test]

@@ -214,25 +214,28 @@ fn a_bundle_holds_the_personal_patterns_and_one_without_them_is_asked_about() {
     );
     user.hole("compile --out ../own").success();
     admit(&user, "--bundle ../own --trust-project").success();
-    let masks = || user.sh("cat ../export/*.yaml | grep -c 'target: /l/.env' || true").stdout;
-    assert_eq!(masks(), "0\n");
+    let hiding_roots = || {
+        let policy = user.sh("cat ../export/deliveries/view").stdout;
+        policy.matches(r#""hide":[[".env""#).count()
+    };
+    assert_eq!(hiding_roots(), 1);
 
     user.global_settings(json!({"files": {"exclude": [".env"]}}));
     admit(&user, "--bundle ../own").code(2).stderr_has(".env (in every mount) becomes .env");
     admit(&user, "").success();
-    assert_eq!(masks(), "2\n", "in the agent's container and in the sidecar");
+    assert_eq!(hiding_roots(), 2, "the project and the library");
     user.sh("cp -r ../export/bundle ../whole").success();
     user.hole("diff ../whole ../own").stdout_has("wider").stdout_has(".env, was .env (in every mount)");
     user.global_settings("{}");
     admit(&user, "--bundle ../whole").success();
-    assert_eq!(masks(), "2\n");
+    assert_eq!(hiding_roots(), 2);
 
     user.settings(json!({"container": {"docker": true}}));
-    for (docker, containers) in [(false, "1\n"), (true, "2\n")] {
+    for docker in [false, true] {
         let include = json!({"../lib": {"path": "/l", "docker": docker}});
         user.global_settings(json!({"files": {"exclude": [".env"], "include": include}}));
         admit(&user, "--trust-project").success();
-        assert_eq!(masks(), containers);
+        assert_eq!(hiding_roots(), 2, "the project and the include");
     }
 }
 

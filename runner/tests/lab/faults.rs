@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::thread;
@@ -11,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
 
-use crate::support::{Run, User, World, eventually, eventually_equals};
+use crate::support::{Mount, Run, User, World, eventually, eventually_equals};
 
 /// Waits until neither a hole nor a supervisor looks after any sandbox.
 pub fn wait_until_unattended(user: &User) {
@@ -165,7 +164,7 @@ fn a_full_disk_starts_nothing_and_loses_nothing() {
 fn a_disk_that_fills_during_a_run_is_named_and_costs_neither_the_agent_nor_half_a_change() {
     let (user, world) = (User::on_spare_engine(), World::new());
     let (site, other) = (world.site("site"), world.site("other"));
-    let disk = SmallDisk::at(&user.hole_home);
+    let disk = Mount::small(&user.hole_home);
     user.own(&user.hole_home);
     user.global_settings("{}");
     user.engine().stop();
@@ -202,30 +201,6 @@ fn a_disk_that_fills_during_a_run_is_named_and_costs_neither_the_agent_nor_half_
     disk.empty();
     user.apply("--name box", &format!("curl -sfo /dev/null {}; cat ~/note", site.name)).success().stdout_is("mine");
     user.hole("stop box --rm").success();
-}
-
-/// An engine sees it if it starts later.
-struct SmallDisk(PathBuf);
-
-impl SmallDisk {
-    fn at(folder: &Path) -> Self {
-        Run::new("mount").args(["-t", "tmpfs", "-o", "size=256m", "small"]).arg(folder).run().success();
-        Self(folder.to_owned())
-    }
-
-    fn fill(&self) {
-        Run::new("cp").arg("/dev/zero").arg(self.0.join("filler")).run().stderr_has("No space");
-    }
-
-    fn empty(&self) {
-        fs::remove_file(self.0.join("filler")).unwrap();
-    }
-}
-
-impl Drop for SmallDisk {
-    fn drop(&mut self) {
-        Run::new("umount").arg("--lazy").arg(&self.0).run();
-    }
 }
 
 #[test]

@@ -2,12 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Run, Sandbox, User, eventually};
-
-#[track_caller]
-fn await_notice(sandbox: &Sandbox, text: &str) {
-    eventually(&format!("hole says {text:?}"), || sandbox.output(), |seen| seen.stderr.contains(text));
-}
+use crate::support::{User, eventually};
 
 /// As an editor saves.
 fn replace(user: &User, path: &str, content: &str) {
@@ -42,9 +37,6 @@ fn excluded_files_show_nothing_and_leave_nothing() {
     sandbox.sudo("umount .env").failure();
     sandbox.sudo("echo changed >.env").failure();
     sandbox.sudo("echo changed >open/readme").failure().stderr_has("Read-only");
-    // Under another name, the next start would not find the file.
-    sandbox.sudo("mv routes elsewhere").failure();
-    sandbox.sh("grep -c /data /proc/self/mountinfo").stdout_is("1");
     sandbox.sh("cp /bin/echo node_modules/ && node_modules/echo runs").success().stdout_is("runs");
     assert_eq!(listing(&user), before);
     sandbox.sh("echo made >new").success();
@@ -88,85 +80,10 @@ fn includes_and_libraries_are_mounted_as_asked() {
         sandbox.sudo(&format!("echo new >{path}")).failure().stderr_has("Read-only");
     }
     sandbox.sh("test -e /missing").failure();
+    sandbox.sh("sed -i s/harmless/edited/ .env").success();
+    assert_eq!(user.read("../sandbox.env"), "edited");
     sandbox.finish().success().stderr_has("missing does not exist").stderr_has("absent does not exist");
     user.sh("cat ../repository/new ../write/new").success().stdout_is("new\nnew");
-}
-
-#[test]
-fn what_the_host_replaces_or_adds_is_hidden_again() {
-    let user = User::new();
-    user.write(".env", "first");
-    user.git_init();
-    user.global_settings(json!({"files": {"exclude": [".env", "**/*.pem", "secrets"]}}));
-    let sandbox = user.sandbox("");
-
-    replace(&user, ".env", "canary");
-    await_notice(&sandbox, "now hidden: .env");
-    user.write("../made/below/a $b.pem", "canary");
-    user.write("../made/below/open", "visible");
-    user.sh("mv ../made made").success();
-    await_notice(&sandbox, "now hidden: made/below/a $b.pem");
-    user.write("../secrets/token", "canary");
-    user.sh("mv ../secrets secrets").success();
-    await_notice(&sandbox, "now hidden: secrets");
-    sandbox.sudo("grep -rs canary .; cat made/below/open").stdout_is("visible");
-    sandbox.sudo("echo changed >.env").failure();
-    sandbox
-        .sh("echo scratch >secrets/own && git add -A && git status --short")
-        .success()
-        .stdout_is("A  made/below/open");
-
-    // Git writes its config by rename too.
-    user.sh("git config example.key value").success();
-    eventually("the config is read-only again", || sandbox.sh("test -w .git/config"), |seen| !seen.succeeded());
-    sandbox.sh("git config example.key").success().stdout_is("value");
-
-    sandbox.finish().success().stderr_has("replaced on the host, and readable in the sandbox until hidden: .env");
-    user.sh("cat .env secrets/*").success().stdout_is("canarycanary");
-    user.engine().assert_nothing_left();
-}
-
-#[test]
-fn a_file_replaced_during_the_start_is_hidden_before_the_agent_runs() {
-    let mut user = User::new();
-    user.write(".env", "first");
-    user.write("open", "visible");
-    user.settings(json!({"files": {"exclude": [".env*"]}}));
-    // The mounts are made by then, and no watcher runs yet.
-    let project = user.project.clone();
-    user.tap_engine(move |call| {
-        if call.has("-agent/attach") {
-            Run::new("sh")
-                .args(["-c", "echo canary >saved; mv saved .env; echo canary >.env.new"])
-                .current_dir(&project)
-                .run();
-        }
-        None
-    });
-
-    user.apply("", "cat .env .env.new open").success().stdout_is("visible").stderr_has("now hidden: .env, .env.new");
-    assert_eq!(user.read(".env"), "canary\n");
-}
-
-#[test]
-fn a_file_that_cannot_be_hidden_again_halts_the_sandbox() {
-    let mut user = User::new();
-    user.write(".env", "first");
-    user.settings(json!({"files": {"exclude": [".env"]}}));
-    let release = user.dir.join("release");
-    let released = release.clone();
-    user.tap_engine(move |call| {
-        call.has("/cover.pl").then(|| (500, eventually("the test goes on", || released.exists(), |it| *it).to_string()))
-    });
-    let sandbox = user.sandbox("");
-
-    replace(&user, ".env", "second");
-    // The user hears of it while the engine has not answered.
-    await_notice(&sandbox, "replaced on the host");
-    user.write(release, "");
-    let ended = eventually("hole ends", || sandbox.output(), |seen| seen.code.is_some());
-    ended.failure().stderr_has("halting the sandbox: cannot hide .env").lacks("now hidden");
-    user.engine().assert_nothing_left();
 }
 
 #[test]
@@ -217,7 +134,6 @@ fn every_layer_hides_its_files_also_when_a_kept_sandbox_comes_back_without_the_v
         sandbox.sudo(&format!("echo >{path}")).failure().stderr_has("Read-only");
     }
     replace(&user, "../common/a/.env", "canary");
-    await_notice(&sandbox, "now hidden: ");
     sandbox.sudo(look).success().stdout_is("visible");
     sandbox.finish().success();
     user.hole("stop layers").success();

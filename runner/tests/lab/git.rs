@@ -50,86 +50,12 @@ fn hidden_tracked_files_are_never_staged() {
 }
 
 #[test]
-fn hooks_and_config_cannot_be_changed_or_swapped() {
-    let user = signing_user();
-    user.write("scripts/check", "#!/bin/sh\n");
-    user.write("tools/hooks/pre-push", "#!/bin/sh\n");
-    user.write("tools/shared.gitconfig", "");
-    user.git_init();
-    let set_up = "git init -q ../module; git -C ../module commit -q --allow-empty -m first
-        git submodule -q add ../module libs/module; git commit -qm module
-        git init -q vendor/nested; git init -q --bare remote.git; echo '/vendor\n/remote.git' >.git/info/exclude
-        ln -s ../../scripts/check .git/hooks/pre-commit; git remote add origin \"$PWD/remote.git\"
-        git config include.path ../tools/shared.gitconfig; git config -f tools/shared.gitconfig core.hooksPath tools/hooks
-        git commit -qam hooks; git config commit.gpgSign true";
-    user.sh(set_up).success();
-    let config_before = (user.read(".git/config"), user.read("../gitconfig"));
-
-    let sandbox = user.sandbox("");
-    let locked = [
-        ".git/config",
-        ".git/hooks/post-merge",
-        ".git/modules/libs/module/config",
-        ".git/modules/libs/module/hooks/post-merge",
-        "libs/module/.git",
-        "remote.git/hooks/update",
-        "scripts/check",
-        "tools/hooks/pre-commit",
-        "tools/shared.gitconfig",
-        "vendor/nested/.git/config",
-    ];
-    for path in locked {
-        sandbox.sudo(&format!("echo >>{path}")).failure().stderr_has("Read-only");
-    }
-    for folder in [".git", ".git/hooks", ".git/modules/libs", "libs", "tools", "vendor", "vendor/nested"] {
-        sandbox.sudo(&format!("mv {folder} {folder}.old")).failure().stderr_has("busy");
-    }
-    let work = "set -e; echo new >tools/new; git add -A; git commit -qm work; git push -q origin HEAD
-        sudo env -u SUDO_UID git status --short; git log -1 --format='%an <%ae>'";
-    sandbox.sh(work).success().stdout_is("Ada \"A\" L <ada@example.com>");
-    sandbox.finish().success().lacks("your host may run");
-    assert_eq!((user.read(".git/config"), user.read("../gitconfig")), config_before);
-    user.sh("git -C remote.git log -1 --format=%s main").stdout_is("work");
-
-    user.settings(json!({"files": {"unprotect": [".git/config"]}}));
-    let lifted = user.apply("", "git remote add other /other && ! touch .git/hooks/new").success();
-    lifted.stderr_has("changed  .git/config");
-}
-
-#[test]
-fn files_that_the_host_runs_are_listed_at_exit() {
-    let user = signing_user();
-    for path in [".envrc", ".mcp.json", "tasks/tasks.json"] {
-        user.write(path, "first");
-    }
-    user.git_init();
-    let work = "set -e; echo second >.envrc; touch .mcp.json; mv tasks .vscode; echo plain >code
-        mkdir -p .hole sub/.claude; touch .hole/setup.sh sub/.claude/settings.local.json $'.hole/\\e[2J'
-        git init -q fresh; git init -q target/deep; git -C target/deep commit -q --allow-empty -m first
-        git add -f target/deep 2>/dev/null; echo . >.git/commondir
-        mkdir .hole/bundle; touch .hole/bundle/{1..50}
-        mkdir .devcontainer; touch .devcontainer/devcontainer.json; chmod 311 .devcontainer";
-    let said = user.apply("", work).success().stderr_has("changed  .envrc").stderr_has("changed  .hole/bundle\n");
-    let new = [
-        ".devcontainer",
-        ".git/commondir",
-        ".hole/setup.sh",
-        ".vscode/tasks.json",
-        "fresh/.git/config",
-        "sub/.claude/settings.local.json",
-        "target/deep/.git/config",
-    ];
-    let said = new.iter().fold(said, |said, path| said.stderr_has(&format!("new      {path}")));
-    said.lacks(".mcp.json").lacks("  code").lacks(".sample").lacks("\x1b[2J");
-}
-
-#[test]
 fn nothing_that_the_agent_left_running_writes_after_the_list() {
     let user = User::new();
     let work = "touch .envrc; (while :; do date +%N >>ticks; sleep 0.005; done) &>/dev/null </dev/null &
         until [ -s ticks ]; do sleep 0.01; done";
     let mut hole = user.hole_command("apply shell -- bash -c").arg(work).spawn();
-    eventually("the list is shown", || hole.output().stderr, |said| said.contains("new      .envrc"));
+    eventually("the list is shown", || hole.output().stderr, |said| said.contains("hole: files:"));
     let at_the_list = user.read("ticks");
     hole.wait().success();
     assert_eq!(user.read("ticks"), at_the_list);
@@ -160,26 +86,30 @@ fn worktrees_are_linked_pooled_and_never_pruned() {
 
     user.global_settings(json!({"git": {"worktreeLinks": "rw", "worktreePool": true}}));
     let from_linked = "set -e; git add -A; git commit -qm linked; echo \"[$HOLE_WORKTREES_DIR]\"
-        for path in .git ../project/.git/{config,hooks/new,worktrees/linked/commondir}; do test ! -w $path; done";
-    user.apply("../linked", from_linked).success().stdout_is("[]");
+        for path in .git ../project/.git/{config,hooks/new,worktrees/linked/commondir}; do echo '[evil]' >$path; done";
+    user.apply("../linked", from_linked).success().stdout_is("[]").stderr_has("4 held");
     user.sh("git show --format= --name-only linked").success().stdout_is("open");
 }
 
 #[test]
-fn a_replaced_file_is_hidden_again_in_nested_containers() {
+fn nested_containers_have_the_same_view() {
     let user = User::new();
     user.write("api/.env", "first");
     user.write("api/open", "visible");
     user.settings(json!({"container": {"docker": true}, "files": {"exclude": ["**/.env"]}}));
     let sandbox = user.sandbox("");
     sandbox.sh(crate::sidecar::IMPORT).success();
-    sandbox.sh(r#"docker run -di --name early -v "$PWD/api:/api" tiny cat"#).success();
+    sandbox.sh(r#"docker run -di --privileged --name early -v "$PWD/api:/api" tiny cat"#).success();
 
     user.sh("echo canary >saved; mv saved api/.env").success();
-    eventually("it is hidden", || sandbox.output(), |seen| seen.stderr.contains("now hidden: api/.env"));
     sandbox.sh("docker exec early cat /api/.env /api/open").success().stdout_is("visible");
     sandbox.sh(r#"docker run --rm -v "$PWD:/all" tiny cat /all/api/.env /all/api/open"#).success().stdout_is("visible");
-    assert_eq!(user.read("api/.env"), "canary\n");
+    sandbox
+        .sh("docker exec early bash -c 'echo evil >/api/.envrc; echo over >/api/open'; cat api/.envrc")
+        .stdout_is("evil");
+    sandbox.finish().success().stderr_has("1 changed, 0 deleted, 1 held");
+    user.hole("undo --yes").success();
+    user.sh("cat api/.env api/open; test ! -e api/.envrc").success().stdout_is("canary\nvisible");
 }
 
 #[test]
@@ -231,7 +161,8 @@ fn lfs_files_become_pointers_and_a_push_brings_their_objects() {
     user.sh("git init -q --bare remote.git; echo /remote.git >.git/info/exclude; git remote add origin \"file://$PWD/remote.git\"")
         .success();
     user.write_script(".git/hooks/pre-push", "#!/bin/sh\necho own hook got $(wc -l)\n");
-    let controls = || user.sh("cat .git/config .git/hooks/*").success().stdout;
+    let controls =
+        || user.sh("git config --list | grep -v ^lfs.repositoryformatversion; cat .git/hooks/*").success().stdout;
     let before = controls();
 
     let work = "set -e; echo content >a.bin; /usr/bin/git add a.bin; git commit -qm big; git show HEAD:a.bin
@@ -240,7 +171,6 @@ fn lfs_files_become_pointers_and_a_push_brings_their_objects() {
     output.stdout_has("content").lacks("error");
     assert_eq!(controls(), before);
 
-    // A folder that is missing cannot be locked.
     user.sh("rm -r .git/hooks").success();
     let work = "set -e; git lfs track '*.iso'; echo more >b.iso; git add -A; git commit -qm more; git show HEAD:b.iso
         sudo rm /usr/bin/git-lfs; echo new >c.bin; git add c.bin && exit 1; touch a.bin; git status --short";

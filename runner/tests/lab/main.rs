@@ -23,6 +23,7 @@ mod stacks;
 mod test_bed;
 mod trust;
 mod upgrade;
+mod view;
 mod workspace;
 
 #[allow(dead_code, unused_imports, reason = "each test binary uses its own part")]

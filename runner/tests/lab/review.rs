@@ -161,6 +161,7 @@ fn plain_compose_runs_an_export_with_the_same_filter_and_hidden_files() {
     // The very first thing that the agent does is already filtered.
     let script = format!(
         "sudo curl -fsS -m 20 http://{0}/out && exit 1; curl -fsS https://{1}/out && exit 1; touch export/x && exit 1
+         echo >.envrc && exit 1; git init -q; git config a.b c && exit 1; git config branch.b.remote origin || exit 1
          cat .env keys/*; touch made; curl -fsS https://{2}/in && echo \"uid $(id -u) pays $PRICE\"",
         other.address, other.name, allowed.name
     );
@@ -170,7 +171,7 @@ fn plain_compose_runs_an_export_with_the_same_filter_and_hidden_files() {
     let up = export.compose(&["up", "--exit-code-from", "agent"]).success().lacks("the-secret");
     up.stdout_has("GET /in").stdout_has(&format!("uid {} pays 5$ 'each'", user.uid));
     assert!(allowed.received("/prestart") && !other.received("/out"));
-    user.sh(&format!("test -O made; curl -fsS http://{}/control", other.address)).success();
+    user.sh(&format!("test -O made; git config branch.b.remote; curl -fsS http://{}/control", other.address)).success();
     assert_eq!(user.engine().containers(), [""; 0], "hole does not take them for its own");
     export
         .compose(&["run", "--rm", "-T", "agent", "curl", "-fsS", &format!("https://{}/again", allowed.name)])
@@ -196,12 +197,12 @@ fn the_runner_and_plain_compose_start_the_same_containers() {
     // agent is the container's own command, with a terminal and an init.
     let look = r#"
         grep -E '^(Cap|NoNewPrivs|Seccomp:|Uid)' /proc/1/status; cat /proc/1/limits /proc/sys/net/ipv4/ip_forward
-        cut -d' ' -f2-4 /proc/1/mounts | grep -v -e ^/opt/hole-export -e ^/dev/console -e /docker-init | sed -E 's/,(lower|upper|work)dir=[^,]*//g' | sort
+        cut -d' ' -f2-4 /proc/1/mounts | grep -v -e ^/store -e ^/opt/hole-export -e ^/dev/console -e /docker-init | sed -E 's/,(lower|upper|work)dir=[^,]*//g' | sort
         cd /sys/fs/cgroup; cat memory.max memory.swap.max cpu.max pids.max memory/memory.*limit_in_bytes cpu/cpu.cfs_* pids/pids.max 2>/dev/null
         grep -o '10[.]233[.][0-9.]*' /proc/net/fib_trie /etc/resolv.conf | sed -E 's/233[.][0-9]+//' | sort; ls /sys/class/net /dev | grep -vx console"#;
     let describe =
         |container: &str| user.engine().run(&["exec", "--user=0", container, "sh", "-c", look]).success().stdout;
-    let roles = ["agent", "gateway", "netlock"];
+    let roles = ["agent", "gateway", "netlock", "view"];
     let sandbox = user.sandbox("");
     let by_runner = roles.map(|role| describe(&user.engine().container(role)));
     assert_eq!(user.engine().containers().len(), roles.len());
@@ -214,7 +215,11 @@ fn the_runner_and_plain_compose_start_the_same_containers() {
     assert_eq!(export.compose(&["ps", "--quiet"]).success().lines().len(), roles.len());
     for (role, by_runner) in roles.into_iter().zip(by_runner) {
         let by_compose = describe(export.compose(&["ps", "--quiet", role]).success().stdout.trim());
-        assert!(by_runner.contains("CapBnd") && by_runner.contains("10..") && by_runner.contains("/opt/hole-guard"));
+        assert!(
+            by_runner.contains("CapBnd")
+                && (by_runner.contains("10..") || role == "view")
+                && by_runner.contains("/opt/hole-guard")
+        );
         assert_eq!(by_runner.lines().collect::<Vec<_>>(), by_compose.lines().collect::<Vec<_>>(), "{role}");
     }
 }

@@ -83,9 +83,9 @@ fn nested_containers_work_on_the_project_and_get_no_further_than_the_agent() {
         .lacks("canary")
         .stderr_has("included.txt: No such file");
     nested(r#"--mount "type=bind,src=$PWD,dst=/project,bind-recursive=disabled""#, read).failure().lacks("canary");
-    for file in ["/library/new", "/project/.git/hooks/pre-commit"] {
-        nested(mounts, &format!("touch {file}")).failure().stderr_has("Read-only file system");
-    }
+    nested(mounts, "touch /library/new").failure().stderr_has("Read-only file system");
+    nested(mounts, "touch /project/.git/hooks/pre-commit").success();
+    user.sh("test ! -e .git/hooks/pre-commit").success();
     let devices = nested(mounts, "ls -lR /dev /sidecar/dev").success();
     assert!(devices.lines().iter().any(|line| line.starts_with('c')), "{devices:?}");
     assert!(!devices.lines().iter().any(|line| line.starts_with('b')), "it has a disk: {devices:?}");

@@ -125,8 +125,11 @@ impl Mounted {
         let port = world.port();
         user.write(".env", "secret\n");
         user.write("plain", "plain\n");
-        user.settings(json!({"network": {"allow": [allowed.name, withdrawn.name]}, "files": {"exclude": [".env"]}}));
-        user.apply("--name box", &format!("echo outside >~/note; {SERVE}")).success();
+        user.write("deps/host", "secret\n");
+        user.settings(
+            json!({"network": {"allow": [allowed.name, withdrawn.name]}, "files": {"exclude": [".env", "deps"]}}),
+        );
+        user.apply("--name box", &format!("echo outside >~/note; echo fetched | sudo tee deps/own; {SERVE}")).success();
         user.hole(&format!("expose box {port}:3000")).success();
         Self { user, allowed, withdrawn, denied, port }
     }
@@ -137,7 +140,7 @@ impl Mounted {
 
     #[track_caller]
     fn assert_as_it_was_made(&self, shell: &Sandbox) {
-        shell.sh("cat ~/note plain .env").stdout_is("outside\nplain");
+        shell.sh("cat ~/note plain .env deps/*").stdout_is("outside\nplain\nfetched");
         assert_eq!(self.user.read(".env"), "secret\n");
 
         shell.sh(&fetch(&self.allowed.name, "inside")).success();

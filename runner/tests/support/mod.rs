@@ -2,6 +2,7 @@
 
 mod engine;
 mod lab;
+mod mount;
 mod process;
 mod sandbox;
 mod service;
@@ -13,6 +14,7 @@ mod world;
 
 pub use engine::Engine;
 pub use lab::{Lease, is_podman, is_rootless, path as lab_path, repository};
+pub use mount::Mount;
 pub use process::{Background, Output, Run};
 pub use sandbox::Sandbox;
 pub use service::Service;

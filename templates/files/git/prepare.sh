@@ -41,14 +41,15 @@ if command -v perl >/dev/null; then
 fi
 
 # `git worktree prune` forgets a worktree whose .git is missing, so each one that is not mounted
-# gets an empty stand-in. Only in the container's own files or in a mask: never on the host.
+# gets an empty stand-in. Only in the container's own files or in a hidden folder: never on the host.
 [[ -s /run/hole/git/absent-worktrees ]] || exit 0
 while IFS= read -r -d '' worktree; do
   [[ ! -e $worktree/.git ]] || continue
   nearest=$worktree
   while [[ ! -e $nearest ]]; do nearest=$(dirname -- "$nearest"); done
-  read -r target source < <(findmnt --raw --noheadings --output TARGET,SOURCE --target "$nearest")
-  if [[ $target == / || $target == "$HOLE_USER_HOME" || $source == *hole-mask-* ]]; then
+  target=$(findmnt --noheadings --output TARGET --target "$nearest")
+  hidden=$(printf '%s\0' "${worktree#/}/.git" | /opt/hole-guard/guard hidden paths / 2>/dev/null | wc -c) || true
+  if [[ $target == / || $target == "$HOLE_USER_HOME" || $hidden != 0 ]]; then
     mkdir -p -- "$worktree" && : >"$worktree/.git"
   fi
 done </run/hole/git/absent-worktrees

@@ -9,9 +9,8 @@ list() {
   # shellcheck disable=SC2034 # It names the caller's variable.
   [[ ! -e /run/hole/mounts/$1 ]] || mapfile -d '' -t paths <"/run/hole/mounts/$1"
 }
-declare -a witnesses masks trees
+declare -a witnesses trees
 list witnesses
-list masks
 list trees
 
 seen=$((${#witnesses[@]} == 0))
@@ -25,10 +24,6 @@ if ((!seen)); then
 fi
 
 owner=$HOLE_UID:$HOLE_GID
-# In a sandbox that is running already, a new one is the watcher's, or not mounted yet.
-for mask in "${masks[@]}"; do
-  if mountpoint -q -- "$mask"; then chown -h -- "$owner" "$mask"; fi
-done
 
 in_tree() {
   local tree

@@ -3,8 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use super::git_settings::GitSettings;
+use super::machine::Kind;
 use crate::diagnostic::Sourced;
 use crate::value::Pattern;
+use crate::view::{Mark, Marked, Policy, Root};
+
+#[derive(Clone, Default)]
+pub struct Facts {
+    pub places: Places,
+    pub roots: Vec<Root>,
+    pub findings: Findings,
+    pub git: GitSettings,
+    /// The name of this run's record. A plan and an export have none.
+    pub run: Option<String>,
+    /// The hidden folders that the sandbox had a volume for before there was a view: the host's path, and its own.
+    pub masks: Vec<(PathBuf, PathBuf)>,
+}
 
 /// What decides which folders are mounted.
 #[derive(Clone, Default)]
@@ -22,6 +37,8 @@ pub struct Places {
 pub struct Source {
     pub real: PathBuf,
     pub is_folder: bool,
+    /// A socket, a pipe or a device, which only a plain mount can share.
+    pub is_special: bool,
     /// Where the links lie that lead to it.
     pub links: Vec<PathBuf>,
 }
@@ -44,20 +61,20 @@ pub enum Checkout {
 /// What is in the mounted folders. Links are resolved, and none of them leads out of its folder.
 #[derive(Clone, Default)]
 pub struct Findings {
-    pub hidden: BTreeMap<PathBuf, Hidden>,
-    /// Matches of `files.protect`.
-    pub protected: BTreeMap<PathBuf, Kind>,
-    /// The hooks and settings of git.
-    pub git_controls: BTreeMap<PathBuf, Kind>,
+    /// What the view has to know, since no pattern says it.
+    pub marks: BTreeSet<(PathBuf, Mark)>,
+    pub hidden: BTreeMap<PathBuf, Kind>,
+    /// Matches of `files.protect`, and the settings that hold patterns.
+    pub protected: BTreeSet<PathBuf>,
     /// The patterns that match nothing, each with its key.
     pub unmatched: Vec<(&'static str, Sourced<Pattern>)>,
+    /// One of the patterns in force, from whichever settings.
+    pub any_pattern: Option<Sourced<Pattern>>,
     /// Links that match an exclusion and lead to something outside their folder.
     pub outward_links: BTreeSet<PathBuf>,
-    /// Folders that are hidden or locked because they cannot be searched.
+    /// Folders that are hidden because they cannot be searched.
     pub unreadable: BTreeSet<PathBuf>,
     pub likely_secrets: BTreeSet<PathBuf>,
-    /// What the host may run later. Some do not exist yet.
-    pub run_by_host: BTreeSet<PathBuf>,
     /// The hidden paths that the project's git tracks.
     pub tracked: BTreeSet<PathBuf>,
     /// Where the writable repositories say that their linked worktrees are.
@@ -66,15 +83,9 @@ pub struct Findings {
     pub witnesses: Vec<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    File,
-    Folder,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Hidden {
-    pub kind: Kind,
-    /// It matches wherever the folders above it are moved.
-    pub by_name: bool,
+impl Facts {
+    pub fn policy(&self) -> Policy {
+        let marks = self.findings.marks.iter().map(|(path, mark)| Marked { path: path.clone(), mark: *mark });
+        Policy { roots: self.roots.clone(), marks: marks.collect() }
+    }
 }

@@ -4,20 +4,19 @@ mod carried;
 mod formats;
 mod survey;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use itertools::Itertools;
 
-use super::Facts;
-use super::facts::Checkout;
+use super::facts::{Checkout, Facts};
+use super::git_settings::{GitSetting, GitSettings, GitValue};
 use super::layout::{Layout, Purpose};
 use super::machine::GitScope;
 use crate::bind::Deployment;
 use crate::delivery::FOLDER as DELIVERY_FOLDER;
 use crate::diagnostic::Diagnostic;
 use crate::hash::sha256;
-use crate::spec::Strings;
+use crate::view::{Policy, Root, Rules, View};
 use carried::is_carried;
 pub(super) use survey::survey;
 
@@ -39,42 +38,7 @@ const STATE: &str = "/var/lib/hole-git";
 /// The user's own files, below the home folder and in the order in which git reads them.
 const GLOBAL_FILES: [&str; 2] = [".config/git/config", ".gitconfig"];
 
-/// What the host's git is set to.
-#[derive(Clone, Default)]
-pub struct GitSettings {
-    /// Those that are carried, in the order in which git reads them.
-    pub project: Vec<GitSetting>,
-    /// The same for each other repository that the agent can write, by its path in the sandbox.
-    pub libraries: BTreeMap<PathBuf, Vec<GitSetting>>,
-    pub system_attributes: Vec<u8>,
-    /// For a clone of the project: `exclude` and `attributes` of its `.git/info`.
-    pub info: BTreeMap<&'static str, Vec<u8>>,
-    pub variables: Strings,
-    pub home: PathBuf,
-    pub clones_project: bool,
-    /// The user's own `core.hooksPath`, which may be relative to each repository.
-    pub shared_hooks: Vec<String>,
-    /// The keys of the project's `extensions.*`.
-    pub extensions: Vec<String>,
-}
-
-#[derive(Clone, PartialEq)]
-pub struct GitSetting {
-    pub key: String,
-    pub value: GitValue,
-    pub scope: GitScope,
-}
-
-#[derive(Clone, PartialEq)]
-pub enum GitValue {
-    Text(String),
-    /// What the file holds that the setting names.
-    Rules(Vec<u8>),
-    /// It takes this file of the host's, and only a file that an agent may have written says so.
-    Withheld(PathBuf),
-}
-
-pub(super) fn bind(layout: &Layout, facts: &Facts, hides: bool, deployment: &mut Deployment) {
+pub(super) fn bind(layout: &Layout, facts: &Facts, view: &View, deployment: &mut Deployment) -> Result<(), Diagnostic> {
     let git = &facts.git;
     let config = users_config(layout, facts, deployment);
     let is_mounted = |file: &&str| layout.shared.iter().any(|it| git.home.join(file).starts_with(&it.target));
@@ -109,15 +73,36 @@ pub(super) fn bind(layout: &Layout, facts: &Facts, hides: bool, deployment: &mut
     set_variables(git, deployment);
     warn_of_withheld(git, deployment);
 
-    if hides {
-        deployment.deliver_to_agent("git/hides", "");
-    }
+    deliver_hidden(view, facts, deployment)?;
     let writable = layout.trees().filter(|it| it.writable).map(|it| &it.target);
     deployment.deliver_to_agent("git/trees", super::path_list(writable.chain(&layout.inner_checkouts)));
     deployment.deliver_to_agent("git/absent-worktrees", super::path_list(&facts.findings.worktrees));
     if let Some(pool) = layout.pool() {
         deployment.environment.insert("HOLE_WORKTREES_DIR".to_owned(), pool.to_string_lossy().into_owned());
     }
+    Ok(())
+}
+
+/// What the script before git needs, to keep hidden files out of the index: their patterns, by the sandbox's paths.
+fn deliver_hidden(view: &View, facts: &Facts, deployment: &mut Deployment) -> Result<(), Diagnostic> {
+    if facts.findings.any_pattern.is_none() && facts.findings.hidden.is_empty() {
+        return Ok(());
+    }
+    let hiding =
+        view.policy.roots.iter().map(|it| Root { path: it.path.clone(), hide: it.hide.clone(), ..Root::default() });
+    let rules = Rules::new(&Policy { roots: hiding.collect(), marks: view.policy.marks.clone() })?;
+    let roots = view.shares.iter().filter_map(|share| {
+        let globs = rules.hidden_below(&rules.place(&share.host, &|_| false));
+        (!globs.is_empty()).then(|| Root { path: share.target.clone(), hide: vec![globs], ..Root::default() })
+    });
+    let policy = Policy { roots: roots.collect(), marks: Vec::new() };
+    if !policy.roots.is_empty() {
+        deployment.deliver_to_agent("git/hides", serde_json::to_vec(&policy).unwrap_or_default());
+    }
+    if !facts.findings.tracked.is_empty() {
+        deployment.deliver_to_agent("git/hides-tracked", "");
+    }
+    Ok(())
 }
 
 /// What holds in every repository, and then what `includeIf` gives only to some.

@@ -28,83 +28,8 @@ pub(super) fn is_sample(path: &Path) -> bool {
     name.split('.').any(|part| matches!(part, "example" | "sample" | "template" | "dist" | "defaults"))
 }
 
-/// What tools on the host run, or take commands from, without being asked. A folder stands for all in it.
-pub(super) const RUN_BY_HOST: &[&str] = &[
-    ".hole",
-    ".envrc",
-    ".mise.toml",
-    "mise.toml",
-    // Editors.
-    ".vscode",
-    "*.code-workspace",
-    ".zed",
-    ".idea/runConfigurations",
-    ".idea/tools",
-    ".idea/watcherTasks.xml",
-    ".run",
-    ".devcontainer",
-    ".devcontainer.json",
-    ".dir-locals.el",
-    ".exrc",
-    ".nvim.lua",
-    // Agents.
-    ".claude/settings*.json",
-    ".claude/agents",
-    ".claude/commands",
-    ".claude/hooks",
-    ".claude/skills",
-    ".mcp.json",
-    ".codex",
-    ".gemini",
-    ".cursor/*.json",
-    ".aider.conf.yml",
-    ".hermes/plugins",
-    ".opencode",
-    "opencode.json*",
-    ".github/copilot",
-    ".github/extensions",
-    ".github/hooks",
-    ".github/lsp.json",
-    ".github/mcp.json",
-    // Git, and what its hooks hand over to.
-    ".gitmodules",
-    ".husky",
-    ".pre-commit-config.yaml",
-    "lefthook*.yml",
-    ".lefthook*",
-    // Package managers.
-    ".cargo/config*",
-    ".mvn",
-    ".npmrc",
-    ".pnpmfile.cjs",
-    ".yarnrc",
-    ".yarnrc.yml",
-    "gradle-wrapper.properties",
-];
-
-/// Big folders of other people's files. Only the user's own patterns are looked for in them.
-pub(super) const BULK: [&str; 11] = [
-    "**/node_modules",
-    "**/target",
-    "**/.venv",
-    "**/venv",
-    "**/site-packages",
-    "**/__pycache__",
-    "**/.tox",
-    "**/.gradle",
-    "**/.next",
-    "**/.cache",
-    ".hole/state",
-];
-
-/// What marks a repository: the `HEAD` is for bare ones.
-pub(super) const REPOSITORY: [&str; 2] = ["**/.git", "**/HEAD"];
-
-/// In a git folder, what makes git run a program, or says where to find such settings.
-pub(super) const GIT_CONTROLS: [&str; 5] = ["config", "config.worktree", "hooks", "commondir", "gitdir"];
-
-/// In a git folder, what can run a program but must stay writable.
-pub(super) const GIT_SCRIPTS: [&str; 1] = ["rebase-merge/git-rebase-todo"];
+/// What marks a repository, a bare one, and a project.
+pub(super) const MARKERS: [&str; 3] = ["**/.git", "**/HEAD", "**/.hole/settings.json"];
 
 /// Below the home folder.
 pub(super) const CREDENTIALS: [&str; 13] = [

@@ -15,7 +15,7 @@ use crate::settings::Workspace;
 use crate::value::{Expansion, PathSpec, Pattern, overlap};
 
 /// Where hole's own files are in the sandbox.
-const RESERVED: [&str; 3] = ["/opt/hole", crate::spec::GUARD_FOLDER, DELIVERY_FOLDER];
+const RESERVED: [&str; 4] = ["/opt/hole", crate::view::VOLUME, crate::spec::GUARD_FOLDER, DELIVERY_FOLDER];
 
 pub struct Request<'a> {
     pub sandbox: &'a Sandbox,
@@ -129,12 +129,6 @@ impl Layout {
     pub fn inheriting(&self, request: &Request) -> impl Iterator<Item = &Path> {
         let in_project = |path: &Path| request.mounts_project() && path.starts_with(request.host.project);
         self.trees().map(|tree| &*tree.host).filter(move |path| !in_project(path))
-    }
-
-    /// Whether the agent has an include at a path in the sandbox, and not one of the trees.
-    pub(super) fn is_under_include(&self, target: &Path) -> bool {
-        let above = self.shared.iter().filter(|it| target.starts_with(&it.target));
-        above.max_by_key(|it| &it.target).is_some_and(|it| it.purpose == Purpose::Include)
     }
 
     pub fn pool(&self) -> Option<&Path> {
@@ -286,7 +280,6 @@ impl Chooser<'_> {
 
             let Some(settings) = places.settings.as_ref().filter(|_| shared.writable) else { continue };
             shared.writable = shared.host != settings.real;
-            // A mount can lock a file, but not a link.
             let link = settings.links.iter().find(|link| link.starts_with(&shared.host));
             if let Some(link) = link.filter(|_| !request.allow_broad_mount) {
                 let message =

@@ -1,13 +1,15 @@
 //! The questions that a survey asks of the host. One answer leads to the next, so they cannot be gathered beforehand.
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Effect, Kind, Matcher, Rule};
 use crate::diagnostic::Diagnostics;
+use crate::view::matcher::{Matcher, Rule};
 
 /// How much is read of a file that an agent may have written.
 pub const LARGEST_FILE: u64 = 1 << 20;
+pub(super) const MOST_LINKS: usize = 40;
 
 #[derive(Clone, Copy)]
 pub struct Machine<'a> {
@@ -23,6 +25,8 @@ pub trait Disk {
     fn entry(&self, path: &Path) -> Option<Entry>;
     /// What the link at this path says.
     fn link(&self, path: &Path) -> Option<PathBuf>;
+    /// Whether a file has more than one name.
+    fn has_hard_links(&self, file: &Path) -> bool;
     /// Empty if the folder cannot be listed.
     fn children(&self, folder: &Path) -> Vec<PathBuf>;
     /// The start of a regular file that is no link.
@@ -41,6 +45,27 @@ pub trait Disk {
     /// Whether it exists, with no link on the way to it.
     fn is_real(&self, path: &Path) -> bool {
         self.real(path).is_ok_and(|real| real == path)
+    }
+
+    /// The links that a path leads through, and where it ends, which need not exist: those of them below `roots`.
+    fn way_of(&self, path: &Path, roots: &[&Path]) -> Vec<PathBuf> {
+        let (mut way, mut at) = (Vec::new(), PathBuf::new());
+        let mut rest: Vec<_> = path.iter().rev().map(OsStr::to_owned).collect();
+        while let Some(name) = rest.pop().filter(|_| way.len() < MOST_LINKS) {
+            if name == ".." {
+                at.pop();
+            } else if name != "." {
+                at.push(name);
+                if let Some(target) = self.link(&at) {
+                    rest.extend(target.iter().rev().map(OsStr::to_owned));
+                    way.push(at.clone());
+                    at.pop();
+                }
+            }
+        }
+        way.push(at);
+        way.retain(|it| roots.iter().any(|root| it.starts_with(root) && it != root));
+        way
     }
 
     fn resolve(&self, path: &Path, roots: &[&Path]) -> Resolved {
@@ -70,6 +95,8 @@ pub trait Git {
     fn common_folder(&self, folder: &Path) -> Result<Option<PathBuf>, Diagnostics>;
     /// The entries of `folder`'s index at or below `paths`, and whether each is a repository.
     fn tracked(&self, folder: &Path, paths: &[&Path]) -> Result<Vec<(PathBuf, bool)>, Diagnostics>;
+    /// Those of these folders, which need not exist, that `repository` ignores.
+    fn ignored(&self, repository: &Path, folders: &[&Path]) -> Result<Vec<PathBuf>, Diagnostics>;
 }
 
 #[derive(Clone)]
@@ -102,8 +129,8 @@ pub enum Entry {
 #[derive(Default)]
 pub struct Walked<'a> {
     pub matches: Vec<Match<'a>>,
-    /// Folders that could not be read, and what each needs for that.
-    pub unreadable: Vec<(PathBuf, Effect)>,
+    /// Folders that could not be read, and in which something may have to be hidden.
+    pub unreadable: Vec<PathBuf>,
 }
 
 pub struct Match<'a> {
@@ -127,4 +154,10 @@ impl Match<'_> {
             Entry::File | Entry::Other => Resolved::Inside(self.path.clone(), Kind::File),
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Folder,
 }

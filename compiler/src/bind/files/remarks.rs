@@ -1,19 +1,16 @@
 //! What the user is told about the host's files.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::facts::{Findings, Kind};
+use super::facts::Findings;
 use super::layout::{Layout, Purpose, Request};
-use super::over_mounts::{Effect, OverMounts};
 use crate::bind::Deployment;
 use crate::diagnostic::Diagnostic;
 
 const LISTED: usize = 8;
-
-/// Above this, mounting takes seconds.
-const MANY_COVERS: usize = 300;
 
 /// A few paths, those in the project from its root, and the number of the others.
 pub fn listed<'a>(project: &Path, paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
@@ -25,22 +22,34 @@ pub fn listed<'a>(project: &Path, paths: impl IntoIterator<Item = &'a PathBuf>) 
     }
 }
 
-pub(super) fn add(
-    request: &Request,
-    layout: &Layout,
-    findings: &Findings,
-    covers: &OverMounts,
-    deployment: &mut Deployment,
-) {
+pub(super) fn add(request: &Request, layout: &Layout, findings: &Findings, deployment: &mut Deployment) {
     let project = request.host.project;
     for file in &request.sandbox.mounts.enclosing {
         deployment.notes.push(format!("enclosing project: {file} (its restrictions apply, and nothing else of it)"));
     }
-    for (effect, label) in [(Effect::Hide, "hidden"), (Effect::Lock, "read-only")] {
-        let paths: Vec<_> = covers.iter().filter(|(_, it)| it.effect == effect).map(|(target, _)| target).collect();
-        if !paths.is_empty() {
-            deployment.notes.push(format!("{label}: {}", listed(project, paths)));
+    let shown = |paths: Vec<&PathBuf>, is_writable: bool| {
+        let shares = layout.shared.iter().filter(|it| it.writable || !is_writable);
+        let targets: BTreeSet<_> = shares.flat_map(|it| paths.iter().filter_map(|path| it.show(path))).collect();
+        Some(listed(project, &targets)).filter(|it| !it.is_empty())
+    };
+    let (hidden, protected) =
+        (shown(findings.hidden.keys().collect(), false), shown(findings.protected.iter().collect(), true));
+    let is_direct = request.sandbox.mounts.direct.is_some();
+    for (paths, label, otherwise) in [(hidden, "hidden", "read"), (protected, "read-only", "change")] {
+        match paths {
+            Some(paths) if is_direct => {
+                let warning = Diagnostic::warning(format!(
+                    "in a plain mount the agent can {otherwise} what is otherwise {label}: {paths}"
+                ));
+                deployment.warnings.push(warning.hint("leave out --direct to keep it so"));
+            }
+            paths => deployment.notes.extend(paths.map(|paths| format!("{label}: {paths}"))),
         }
+    }
+    if !is_direct && layout.trees().any(|it| it.writable) {
+        deployment
+            .notes
+            .push("held until `hole accept`: git's hooks and config, and what else your host runs unasked".into());
     }
     for shared in &layout.shared {
         let label = match shared.purpose {
@@ -78,12 +87,7 @@ pub(super) fn add(
     );
     warn(
         &findings.unreadable,
-        "folders that hole cannot search are hidden or read-only as a whole",
+        "folders that hole cannot search are hidden as a whole",
         "make them readable to you, or exclude them",
     );
-    if covers.len() > MANY_COVERS {
-        let files = covers.values().filter(|cover| cover.kind == Kind::File).count();
-        let message = format!("{} paths take a mount each, {files} of them files, which slows the start", covers.len());
-        deployment.warnings.push(Diagnostic::warning(message).hint("name their folder instead"));
-    }
 }

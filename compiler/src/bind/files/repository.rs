@@ -1,9 +1,8 @@
-//! Finds the files that tell the host's git what to run, and the checkouts that belong together.
+//! Finds what a repository's settings and links make the host's git run, and the checkouts that belong together.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::known::{GIT_CONTROLS, GIT_SCRIPTS};
 use super::{Checkout, Disk, Kind, LARGEST_FILE, Machine, Resolved};
 use crate::diagnostic::Diagnostics;
 
@@ -49,16 +48,15 @@ pub(super) struct Repositories<'a> {
     /// The user's own `core.hooksPath`, which may be relative to each repository.
     shared_hooks: &'a [String],
     seen: BTreeSet<PathBuf>,
-    /// As git names them: they may be links, or not exist.
-    pub controls: BTreeSet<PathBuf>,
-    pub scripts: BTreeSet<PathBuf>,
+    /// What git obeys, in places where the view would not expect it. Some do not exist yet.
+    pub run_by_host: BTreeSet<PathBuf>,
     pub worktrees: BTreeSet<PathBuf>,
 }
 
 impl<'a> Repositories<'a> {
     pub fn new(machine: Machine<'a>, writable: &'a [&'a Path], shared_hooks: &'a [String]) -> Self {
-        let [seen, controls, scripts, worktrees] = Default::default();
-        Self { machine, writable, shared_hooks, seen, controls, scripts, worktrees }
+        let [seen, run_by_host, worktrees] = Default::default();
+        Self { machine, writable, shared_hooks, seen, run_by_host, worktrees }
     }
 
     /// Takes a `.git`, or the `HEAD` of what may be a bare repository.
@@ -69,11 +67,13 @@ impl<'a> Repositories<'a> {
             let is_bare = ["objects", "refs"].iter().all(|name| disk.is_folder(&folder.join(name)));
             return if is_bare { self.git_folder(folder, folder) } else { Ok(()) };
         }
-        self.scripts.insert(marker.to_owned());
+        if !marker.ends_with(".git") {
+            return Ok(());
+        }
         let git_folder = match self.inside(marker) {
             Some((real, Kind::Folder)) => Some(real),
             Some((real, Kind::File)) => {
-                self.controls.insert(real.clone());
+                self.follow(marker);
                 pointer(disk, &real, "gitdir: ").and_then(|path| self.inside(&path)).map(|(real, _)| real)
             }
             None => None,
@@ -81,7 +81,18 @@ impl<'a> Repositories<'a> {
         git_folder.map_or(Ok(()), |git_folder| self.git_folder(&git_folder, folder))
     }
 
-    pub fn inside(&self, path: &Path) -> Option<(PathBuf, Kind)> {
+    /// For a path that the view holds by its name, but which may be a link.
+    fn follow(&mut self, path: &Path) {
+        if self.machine.disk.link(path).is_some() {
+            self.hold(path);
+        }
+    }
+
+    fn hold(&mut self, path: &Path) {
+        self.run_by_host.extend(self.machine.disk.way_of(path, self.writable));
+    }
+
+    fn inside(&self, path: &Path) -> Option<(PathBuf, Kind)> {
         match self.machine.disk.resolve(path, self.writable) {
             Resolved::Inside(real, kind) => Some((real, kind)),
             _ => None,
@@ -97,26 +108,31 @@ impl<'a> Repositories<'a> {
         let (mut tops, mut read) = (vec![top.to_owned()], BTreeSet::new());
         let mut configs = vec![common.as_deref().unwrap_or(folder).join("config"), folder.join("config.worktree")];
         while let Some(config) = configs.pop() {
-            self.controls.insert(config.clone());
+            self.follow(&config);
             let Some((real, _)) = self.inside(&config).filter(|(real, _)| read.insert(real.clone())) else { continue };
             for (key, value) in self.redirections(&real)? {
                 match key.as_str() {
                     "core.hookspath" => hooks.push(value),
                     "core.worktree" => tops.extend(disk.real(&folder.join(value))),
-                    _ => configs.extend(config.parent().map(|base| self.path(base, &value))),
+                    _ => {
+                        let included = self.path(config.parent().unwrap_or(folder), &value);
+                        self.hold(&included);
+                        configs.push(included);
+                    }
                 }
             }
         }
         for (top, path) in itertools::iproduct!(&tops, &hooks) {
-            self.hooks(self.path(top, path));
+            let hooks = self.path(top, path);
+            self.hold(&hooks);
+            self.hooks(&hooks);
         }
 
         if !self.seen.insert(folder.to_owned()) {
             return Ok(());
         }
-        self.controls.extend(GIT_CONTROLS.map(|name| folder.join(name)));
-        self.scripts.extend(GIT_SCRIPTS.map(|name| folder.join(name)));
-        self.hooks(folder.join("hooks"));
+        self.follow(&folder.join("hooks"));
+        self.hooks(&folder.join("hooks"));
         for admin in self.folders_in(&folder.join("worktrees")) {
             let checkout = pointer(disk, &admin.join("gitdir"), "").and_then(|it| it.parent().map(Path::to_owned));
             self.git_folder(&admin, checkout.as_deref().unwrap_or(&admin))?;
@@ -134,22 +150,18 @@ impl<'a> Repositories<'a> {
         Ok(())
     }
 
-    /// The folders in `folder`. A link among them is noted and not followed.
-    fn folders_in(&mut self, folder: &Path) -> Vec<PathBuf> {
+    /// The folders in `folder` that no link leads to.
+    fn folders_in(&self, folder: &Path) -> Vec<PathBuf> {
         let disk = self.machine.disk;
-        let entries = if disk.link(folder).is_some() { vec![folder.to_owned()] } else { disk.children(folder) };
-        let (links, others): (Vec<_>, Vec<_>) = entries.into_iter().partition(|path| disk.link(path).is_some());
-        self.scripts.extend(links);
-        others.into_iter().filter(|path| disk.is_folder(path)).collect()
+        let entries = if disk.link(folder).is_some() { Vec::new() } else { disk.children(folder) };
+        entries.into_iter().filter(|path| disk.link(path).is_none() && disk.is_folder(path)).collect()
     }
 
     /// A hook is often a link to a script in the working tree.
-    fn hooks(&mut self, folder: PathBuf) {
-        if let Some((real, Kind::Folder)) = self.inside(&folder) {
-            let disk = self.machine.disk;
-            self.controls.extend(disk.children(&real).into_iter().filter(|hook| disk.link(hook).is_some()));
+    fn hooks(&mut self, folder: &Path) {
+        if let Some((real, Kind::Folder)) = self.inside(folder) {
+            self.machine.disk.children(&real).iter().for_each(|hook| self.follow(hook));
         }
-        self.controls.insert(folder);
     }
 
     fn path(&self, base: &Path, value: &str) -> PathBuf {

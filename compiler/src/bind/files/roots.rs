@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::search::Folder;
-use super::{Checkout, Disk, LARGEST_FILE, Layout, Places, Purpose, Request, Root, repository};
+use super::search::{Folder, Search};
+use super::{Checkout, Disk, LARGEST_FILE, Layout, Places, Purpose, Request, repository};
 use crate::diagnostic::{Diagnostic, Diagnostics, Scope, Sourced};
 use crate::settings::{Above, Patterns, SETTINGS, SettingsFile, is_inherited};
 use crate::value::{Expansion, Pattern};
@@ -57,10 +57,12 @@ impl<'a> Roots<'a> {
     }
 
     /// The mounted folders, and the linked worktrees in them.
-    pub fn of_mounts(&mut self) -> Result<Vec<Root>, Diagnostics> {
+    pub fn of_mounts(&mut self) -> Result<Vec<Search>, Diagnostics> {
         let (disk, layout, mut roots) = (self.disk, self.layout, Vec::new());
         let mut worktrees: BTreeSet<_> = layout.inner_checkouts.iter().cloned().collect();
-        for shared in layout.shared.iter().filter(|shared| disk.is_folder(&shared.host)) {
+        for shared in
+            layout.shared.iter().filter(|shared| shared.purpose == Purpose::Pool || disk.is_folder(&shared.host))
+        {
             roots.extend(self.root(Folder::Mounted(shared))?);
             if shared.purpose != Purpose::Project
                 && let Checkout::Main { linked } = repository::checkout(disk, &shared.host)
@@ -77,7 +79,7 @@ impl<'a> Roots<'a> {
     }
 
     /// The root of the repository or the project that a file which the walk found marks.
-    pub fn marked_by(&mut self, file: &Path) -> Result<Option<Root>, Diagnostics> {
+    pub fn marked_by(&mut self, file: &Path) -> Result<Option<Search>, Diagnostics> {
         let depth = [".git", SETTINGS].iter().position(|marker| file.ends_with(marker));
         match depth.and_then(|depth| file.ancestors().nth(depth + 1)).filter(|path| !self.seen.contains(*path)) {
             Some(path) => self.root(Folder::Nested(path)),
@@ -86,7 +88,7 @@ impl<'a> Roots<'a> {
     }
 
     /// `None` if there is nothing to look for.
-    fn root(&mut self, folder: Folder) -> Result<Option<Root>, Diagnostics> {
+    fn root(&mut self, folder: Folder) -> Result<Option<Search>, Diagnostics> {
         let (path, purpose) = (folder.path(), folder.purpose());
         let mut found = Patterns::default();
         if !matches!(purpose, Some(Purpose::Project | Purpose::Include)) {
@@ -102,7 +104,7 @@ impl<'a> Roots<'a> {
         if purpose != Some(Purpose::Include) {
             self.seen.insert(path.to_owned());
         }
-        let (root, patterns) = Root::new(self.request, self.places, self.layout, folder, found);
+        let (root, patterns) = Search::new(self.request, self.places, self.layout, folder, found);
         if patterns.is_empty() && purpose.is_none_or(|purpose| purpose == Purpose::Include) {
             return Ok(None);
         }
@@ -141,6 +143,10 @@ impl<'a> Roots<'a> {
             patterns.add(above.patterns(&Patterns::of_file(file)?, &expansion)?);
         }
         Ok(patterns)
+    }
+
+    pub fn any_pattern(&self) -> Option<Sourced<Pattern>> {
+        self.patterns.iter().find_map(Patterns::first).cloned()
     }
 
     /// The patterns that match in no root, each with its key.

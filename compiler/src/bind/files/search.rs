@@ -1,36 +1,23 @@
-//! What the runner looks for in the mounted folders: before the start, while the sandbox runs, and after.
+//! The patterns that count from one folder, and what else is looked for in it before the start.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
 use super::facts::Places;
+use super::known::{LIKELY_SECRETS, MARKERS};
 use super::layout::{Layout, Purpose, Request, Shared};
-use super::matcher::{Matcher, Role, Rule};
 use crate::diagnostic::{Diagnostic, Sourced};
 use crate::settings::Patterns;
 use crate::value::{Pattern, overlap};
+use crate::view::Root;
+use crate::view::known::RUN_BY_HOST;
+use crate::view::matcher::{Matcher, Role, Rule};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Search {
-    pub roots: Vec<Root>,
-    /// The user's own `core.hooksPath`, which may be relative to each repository.
-    pub shared_hooks: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Root {
-    pub path: PathBuf,
-    /// It is searched for repositories, and for what the host runs.
-    pub writable: bool,
+pub(super) struct Search {
+    pub root: Root,
     /// It is the project or another checkout of it, and so is searched for likely secrets.
-    pub own: bool,
-    /// The globs of each pattern.
-    pub hide: Vec<Vec<String>>,
-    pub protect: Vec<Vec<String>>,
+    is_own: bool,
 }
 
 /// A folder from which patterns count.
@@ -73,7 +60,7 @@ impl<'a> Folder<'a> {
     }
 }
 
-impl Root {
+impl Search {
     /// `found` is what the settings in and above the folder say. Also gives the patterns, in the order of their globs.
     pub(super) fn new(
         request: &Request,
@@ -87,6 +74,7 @@ impl Root {
         patterns.add(found);
         if !layout.shared.iter().any(|shared| shared.writable && overlap(&shared.host, path)) {
             patterns.protect.clear();
+            patterns.hold.clear();
         }
         let shared = if let Folder::Mounted(shared) = folder { Some(shared) } else { None };
         let expansions = request.expansions(places, path, shared.map_or(path, |shared| &shared.named));
@@ -97,33 +85,29 @@ impl Root {
             let globs = globs.flat_map(|glob| is_rooted_in_pool.then(|| format!("*/{glob}")).into_iter().chain([glob]));
             globs.unique().collect()
         };
-        let root = Self {
+        let is_guarded = shared.is_some_and(|shared| shared.writable && shared.purpose != Purpose::Include);
+        let lifted =
+            request.sandbox.mounts.unprotect.iter().filter(|_| is_guarded && purpose != Some(Purpose::Library));
+        let root = Root {
             path: path.to_owned(),
-            writable: shared.is_some_and(|shared| shared.writable && shared.purpose != Purpose::Include),
-            own: matches!(purpose, Some(Purpose::Project | Purpose::Checkout | Purpose::Pool)),
+            is_guarded,
             hide: patterns.exclude.iter().map(globs).collect(),
             protect: patterns.protect.iter().map(globs).collect(),
+            hold: patterns.hold.iter().map(globs).collect(),
+            lift: lifted.map(globs).collect(),
+            build_names: Vec::new(),
         };
-        (root, patterns)
+        (Self { root, is_own: matches!(purpose, Some(Purpose::Project | Purpose::Checkout | Purpose::Pool)) }, patterns)
     }
 
-    /// For all that is looked for here.
-    pub fn matcher(&self) -> Result<Matcher, Diagnostic> {
-        let secrets = Rule::likely_secrets().filter(|_| self.own);
-        let run_by_host = Rule::run_by_host().filter(|_| self.writable);
-        Matcher::new(
-            rules(Role::Hide, &self.hide).chain(rules(Role::Protect, &self.protect)).chain(secrets).chain(run_by_host),
-        )
-    }
-
-    pub fn exclusions(&self) -> Result<Matcher, Diagnostic> {
-        Matcher::new(rules(Role::Hide, &self.hide))
+    pub(super) fn matcher(&self) -> Result<Matcher, Diagnostic> {
+        let below = Rule::built_in(Role::RunByHost, RUN_BY_HOST.iter().map(|name| format!("**/{name}/**/*")));
+        let guarded = below.chain(Rule::built_in(Role::Marker, MARKERS)).filter(|_| self.root.is_guarded);
+        Matcher::new(Rule::of(&self.root).chain(guarded).chain(likely_secrets().filter(|_| self.is_own)))
     }
 }
 
-fn rules(role: Role, patterns: &[Vec<String>]) -> impl Iterator<Item = Rule> {
-    let rules = move |(setting, globs): (usize, &Vec<String>)| {
-        globs.iter().map(|glob| Rule { role, glob: glob.clone(), setting }).collect::<Vec<_>>()
-    };
-    patterns.iter().enumerate().flat_map(rules)
+/// `setting` is the pattern's place in `LIKELY_SECRETS`.
+pub(super) fn likely_secrets() -> impl Iterator<Item = Rule> {
+    Rule::built_in(Role::LikelySecret, LIKELY_SECRETS).chain(Rule::bulk())
 }

@@ -1,4 +1,4 @@
-//! Decides what in the mounted folders is hidden, locked, or may be run by the host.
+//! Finds in the mounted folders what the view's patterns alone cannot say, and what the user should be told.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 use super::known::{LIKELY_SECRETS, is_sample};
 use super::repository::Repositories;
 use super::roots::{Enclosing, Matched, Roots};
+use super::search::{self, Search};
 use super::{
-    Disk, Effect, Entry, Facts, Findings, Git, Hidden, Kind, Layout, Machine, Match, Matcher, Places, Request,
-    Resolved, Role, Root, Rule, Search, git,
+    Disk, Entry, Facts, Findings, Git, Kind, Layout, Machine, Match, Places, Request, Resolved, build_output, git,
 };
 use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::view::Mark;
+use crate::view::known::RUN_BY_HOST;
+use crate::view::matcher::{Matcher, Role, Rule};
 
 const WITNESSES: usize = 8;
 
@@ -25,17 +28,21 @@ pub fn survey(
     let project = request.host.project;
     let git_settings = git::survey(machine, request, layout)?;
     let mut roots = Roots::new(machine.disk, enclosing, request, &places, layout);
-    let mut search = Search { roots: roots.of_mounts()?, shared_hooks: git_settings.shared_hooks.clone() };
+    let mut searches = roots.of_mounts()?;
 
-    let (mut findings, matched) = explore(&mut search, machine, |file| roots.marked_by(file))?;
-    findings.unmatched = roots.unmatched(&matched);
-    findings.protected.extend(roots.to_lock.into_iter().map(|file| (file, Kind::File)));
+    let (mut findings, matched) =
+        explore(&mut searches, machine, &git_settings.shared_hooks, |file| roots.marked_by(file))?;
+    (findings.unmatched, findings.any_pattern) = (roots.unmatched(&matched), roots.any_pattern());
+    findings.marks.extend(roots.to_lock.iter().map(|file| (file.clone(), Mark::Protected)));
+    findings.protected.extend(roots.to_lock);
     if request.mounts_project() {
+        findings.marks.insert((project.join(".hole"), Mark::Own));
         findings.tracked = machine.git.map_or(Ok(BTreeSet::new()), |git| tracked(git, project, &findings))?;
         let entries = machine.disk.children(project).into_iter();
         findings.witnesses = entries.filter(|path| !findings.hidden.contains_key(path)).take(WITNESSES).collect();
     }
-    Ok(Facts { places, search, findings, git: git_settings })
+    let roots = searches.into_iter().map(|search| search.root).collect();
+    Ok(Facts { places, roots, findings, git: git_settings, ..Facts::default() })
 }
 
 fn tracked(git: &dyn Git, project: &Path, findings: &Findings) -> Result<BTreeSet<PathBuf>, Diagnostics> {
@@ -45,17 +52,21 @@ fn tracked(git: &dyn Git, project: &Path, findings: &Findings) -> Result<BTreeSe
     Ok(masks.map(Path::to_owned).collect())
 }
 
-/// What is in the roots of an earlier survey now.
-pub fn survey_again(machine: Machine, search: &Search) -> Result<Findings, Diagnostics> {
-    explore(&mut search.clone(), machine, |_| Ok(None)).map(|(findings, _)| findings)
-}
-
 /// The patterns for likely secrets that match a file in the project.
 pub fn likely_secrets(disk: &dyn Disk, project: &Path) -> Result<Vec<&'static str>, Diagnostic> {
-    let matcher = Matcher::new(Rule::likely_secrets())?;
+    let matcher = Matcher::new(search::likely_secrets())?;
     let matches = disk.walk(project, &matcher).matches;
     let places: BTreeSet<_> = matches.iter().filter(|it| is_likely_secret(it)).map(|it| it.rule.setting).collect();
     Ok(places.into_iter().map(|place| LIKELY_SECRETS[place]).collect())
+}
+
+/// The files in a project that the host runs, as far as their names say.
+pub fn run_by_host(disk: &dyn Disk, project: &Path) -> Result<BTreeSet<PathBuf>, Diagnostic> {
+    let names = RUN_BY_HOST.iter().chain(&[".git/config", ".git/commondir", ".git/hooks"]);
+    let globs = names.flat_map(|name| [format!("**/{name}"), format!("**/{name}/**/*")]);
+    let matcher = Matcher::new(Rule::built_in(Role::RunByHost, globs).chain(Rule::bulk()))?;
+    let files = disk.walk(project, &matcher).matches.into_iter().filter(|it| it.entry != Entry::Folder);
+    Ok(files.map(|it| it.path).filter(|it| it.extension().is_none_or(|it| it != "sample")).collect())
 }
 
 fn is_likely_secret(found: &Match) -> bool {
@@ -64,92 +75,81 @@ fn is_likely_secret(found: &Match) -> bool {
 
 /// Walks each root once. `nested` may name a further root for a file that marks a repository or a project.
 fn explore(
-    search: &mut Search,
+    searches: &mut Vec<Search>,
     machine: Machine,
-    mut nested: impl FnMut(&Path) -> Result<Option<Root>, Diagnostics>,
+    shared_hooks: &[String],
+    mut nested: impl FnMut(&Path) -> Result<Option<Search>, Diagnostics>,
 ) -> Result<(Findings, Matched), Diagnostics> {
-    let Machine { disk, git, .. } = machine;
-    let writable: Vec<_> = search.roots.iter().filter(|root| root.writable).map(|root| root.path.clone()).collect();
-    let writable: Vec<_> = writable.iter().map(PathBuf::as_path).collect();
-    let mut repositories = Repositories::new(machine, &writable, &search.shared_hooks);
+    let guarded: Vec<_> = searches.iter().filter(|it| it.root.is_guarded).map(|it| it.root.path.clone()).collect();
+    let guarded: Vec<_> = guarded.iter().map(PathBuf::as_path).collect();
+    let mut repositories = Repositories::new(machine, &guarded, shared_hooks);
     let (mut findings, mut matched) = (Findings::default(), Matched::new());
     for index in 0.. {
-        let Some(root) = search.roots.get(index).cloned() else { break };
-        let matcher = root.matcher()?;
-        let walk = disk.walk(&root.path, &matcher);
-        let mut bulk = Vec::new();
+        let Some(Search { root, .. }) = searches.get(index) else { break };
+        let (matcher, path, is_guarded) = (searches[index].matcher()?, root.path.clone(), root.is_guarded);
+        let walk = machine.disk.walk(&path, &matcher);
         for found in &walk.matches {
-            let (path, role) = (&found.path, found.rule.role);
-            if matches!(role, Role::Hide | Role::Protect) {
-                matched.insert((index, role == Role::Hide, found.rule.setting));
+            if matches!(found.rule.role, Role::Hide | Role::Protect) {
+                matched.insert((index, found.rule.role == Role::Hide, found.rule.setting));
             }
-            match role {
-                Role::Hide => match found.resolve(disk, &root.path) {
-                    Resolved::Inside(real, kind) => {
-                        let by_name = found.rule.is_by_name() && real == *path;
-                        findings.hidden.entry(real).or_insert(Hidden { kind, by_name }).by_name |= by_name;
-                    }
-                    Resolved::Outside => drop(findings.outward_links.insert(path.clone())),
-                    Resolved::Dangling => {}
-                },
-                Role::Protect => {
-                    if let Resolved::Inside(real, kind) = found.resolve(disk, &root.path) {
-                        findings.protected.insert(real, kind);
-                    }
-                    findings.run_by_host.insert(path.clone());
-                }
-                Role::LikelySecret => findings.likely_secrets.extend(is_likely_secret(found).then(|| path.clone())),
-                Role::RunByHost if found.entry == Entry::Folder => {}
-                Role::RunByHost => drop(findings.run_by_host.insert(path.clone())),
-                Role::Repository => repositories.add(path)?,
-                Role::Bulk => bulk.push(&**path),
-            }
+            note(machine.disk, found, &path, &guarded, &mut findings);
         }
-        // In the order of their paths, so that the same files give the same mounts.
-        let markers = walk.matches.iter().filter(|it| matches!(it.rule.role, Role::Repository | Role::RunByHost));
-        for file in markers.map(|it| &it.path).collect::<BTreeSet<_>>() {
-            search.roots.extend(nested(file)?);
+        let with_role = |role| walk.matches.iter().filter(move |it| it.rule.role == role);
+        // In the order of their paths, so that the same files give the same view.
+        let markers: BTreeSet<_> = with_role(Role::Marker).map(|it| &*it.path).collect();
+        for file in &markers {
+            repositories.add(file)?;
+            searches.extend(nested(file)?);
         }
-        // The walk looks for no repository there, but `git status` enters one that is in the index.
-        if let Some(git) = git.filter(|_| root.writable) {
-            for (path, _) in git.tracked(&root.path, &bulk)?.iter().filter(|(_, is_repository)| *is_repository) {
-                repositories.add(&path.join(".git"))?;
-            }
+        if let Some(git) = machine.git.filter(|_| is_guarded) {
+            let bulk = with_role(Role::Bulk).filter(|it| it.entry == Entry::Folder).map(|it| &*it.path).collect();
+            let tops = markers.iter().filter(|it| it.ends_with(".git")).filter_map(|it| it.parent()).collect();
+            let inner = build_output::find(git, &mut searches[index].root, &tops, &bulk, &mut findings.marks)?;
+            // The walk looks for no repository there, but `git status` enters one that is in the index.
+            inner.iter().try_for_each(|top| repositories.add(&top.join(".git")))?;
         }
-        for (folder, effect) in walk.unreadable {
-            if folder == root.path {
-                let cause = format!("cannot list {} to find the files to hide and to guard", folder.display());
-                return Err(Diagnostic::error(cause).hint("make it readable to you").into());
-            }
-            if effect == Effect::Hide {
-                findings.hidden.insert(folder.clone(), Hidden { kind: Kind::Folder, by_name: false });
-            } else {
-                findings.protected.insert(folder.clone(), Kind::Folder);
-            }
-            findings.run_by_host.insert(folder.clone());
+        if walk.unreadable.contains(&path) {
+            let cause = format!("cannot list {} to find the files to hide and to guard", path.display());
+            return Err(Diagnostic::error(cause).hint("make it readable to you").into());
+        }
+        for folder in walk.unreadable {
+            findings.hidden.insert(folder.clone(), Kind::Folder);
+            findings.marks.insert((folder.clone(), Mark::Hidden));
             findings.unreadable.insert(folder);
         }
     }
-
-    for control in &repositories.controls {
-        if let Some((real, kind)) = repositories.inside(control) {
-            if kind == Kind::Folder {
-                let hooks = disk.children(&real).into_iter();
-                findings.run_by_host.extend(hooks.filter(|hook| hook.extension().is_none_or(|it| it != "sample")));
-            }
-            findings.git_controls.insert(real, kind);
-        }
-    }
-    let in_reach = |path: &PathBuf| {
-        let folder = path.parent().and_then(|folder| disk.real(folder).ok());
-        folder.is_some_and(|folder| writable.iter().any(|root| folder.starts_with(root)))
-    };
-    let controls = repositories.controls.into_iter().filter(|path| !(disk.is_real(path) && disk.is_folder(path)));
-    // The walk does not enter a hidden `.vscode`, which the agent may have filled before it was hidden.
-    let is_dotted = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    let masks = findings.hidden.iter().filter(|(path, it)| it.kind == Kind::Folder && is_dotted(path));
-    let masks = masks.map(|(path, _)| path.clone());
-    findings.run_by_host.extend(controls.chain(repositories.scripts).chain(masks).filter(in_reach));
+    findings.marks.extend(repositories.run_by_host.into_iter().map(|path| (path, Mark::RunByHost)));
     findings.worktrees = repositories.worktrees;
     Ok((findings, matched))
+}
+
+/// A pattern that names a link also stands for what that leads to.
+fn note(disk: &dyn Disk, found: &Match, root: &Path, guarded: &[&Path], findings: &mut Findings) {
+    let mark = match found.rule.role {
+        Role::Hide => Mark::Hidden,
+        Role::Protect => Mark::Protected,
+        Role::Hold | Role::RunByHost if found.entry == Entry::Link => {
+            return findings
+                .marks
+                .extend(disk.way_of(&found.path, guarded).into_iter().map(|it| (it, Mark::RunByHost)));
+        }
+        Role::LikelySecret => {
+            return findings.likely_secrets.extend(is_likely_secret(found).then(|| found.path.clone()));
+        }
+        _ => return,
+    };
+    if found.entry == Entry::Link {
+        findings.marks.extend(disk.way_of(&found.path, &[root]).into_iter().map(|it| (it, mark)));
+    }
+    match (found.resolve(disk, root), mark) {
+        (Resolved::Inside(real, kind), Mark::Hidden) => {
+            findings
+                .marks
+                .extend((kind == Kind::File && disk.has_hard_links(&real)).then(|| (real.clone(), Mark::Linked)));
+            findings.hidden.insert(real, kind);
+        }
+        (Resolved::Inside(real, _), _) => drop(findings.protected.insert(real)),
+        (Resolved::Outside, Mark::Hidden) => drop(findings.outward_links.insert(found.path.clone())),
+        _ => {}
+    }
 }

@@ -101,6 +101,9 @@ impl<'a> Index<'a> {
                 .any(|terms| matches!(terms, Terms::Mount { writable: may, .. } if may >= writable)),
             (Kind::Exclude, _) => self.wider_pattern(Kind::Exclude, &rest),
             (Kind::Protect, _) => self.wider_pattern(Kind::Protect, &rest) || self.wider_pattern(Kind::Exclude, &rest),
+            (Kind::Hold, _) => {
+                [Kind::Hold, Kind::Protect, Kind::Exclude].iter().any(|it| self.wider_pattern(*it, &rest))
+            }
             _ => false,
         };
         (!is_covered).then_some(rest)

@@ -149,6 +149,8 @@ impl List {
             project,
             everywhere,
             unprotect,
+            undo_limit,
+            direct,
             includes,
             libraries,
             worktrees,
@@ -158,6 +160,7 @@ impl List {
         for (kind, patterns, everywhere) in [
             (Kind::Exclude, &project.exclude, &everywhere.exclude),
             (Kind::Protect, &project.protect, &everywhere.protect),
+            (Kind::Hold, &project.hold, &everywhere.hold),
         ] {
             let everywhere: BTreeSet<_> = everywhere.iter().map(|pattern| &pattern.value).collect();
             for pattern in patterns {
@@ -166,6 +169,9 @@ impl List {
             }
         }
         self.each(Kind::Unprotect, unprotect);
+        self.each(Kind::UndoLimit, undo_limit);
+        let direct = direct.as_ref().map(|it| it.origin.clone());
+        self.switch(Kind::Direct, "plain mounts: nothing is hidden, protected, held or saved", &direct);
         for (source, target) in includes {
             let Include { path, docker } = &target.value;
             self.mount(Kind::Include, source, path, true, &target.origin);

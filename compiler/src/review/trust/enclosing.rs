@@ -15,7 +15,7 @@ impl Request {
         let guards = record.guards().filter(|(profile, _)| profile.is_none() || *profile == self.profile.as_deref());
         for (_, guard) in guards {
             let here = match guard.kind {
-                Kind::Exclude | Kind::Protect => below(above, guard, expansion)?,
+                Kind::Exclude | Kind::Protect | Kind::Hold => below(above, guard, expansion)?,
                 Kind::Offline => vec![guard.clone()],
                 _ => continue,
             };
@@ -35,12 +35,14 @@ impl Request {
         found: &Patterns,
         expansion: &Expansion,
     ) -> Result<(), Diagnostic> {
-        let is_pattern = |statement: &&Statement| matches!(statement.kind, Kind::Exclude | Kind::Protect);
+        let is_pattern = |statement: &&Statement| matches!(statement.kind, Kind::Exclude | Kind::Protect | Kind::Hold);
         let mut statements = Vec::new();
         for statement in self.restrictions.iter().filter(is_pattern) {
             statements.extend(below(this, statement, expansion)?);
         }
-        for (kind, patterns) in [(Kind::Exclude, &found.exclude), (Kind::Protect, &found.protect)] {
+        for (kind, patterns) in
+            [(Kind::Exclude, &found.exclude), (Kind::Protect, &found.protect), (Kind::Hold, &found.hold)]
+        {
             statements.extend(patterns.iter().map(|pattern| Statement::new(kind, pattern, Terms::None)));
         }
         let in_force = Index::new(&statements);

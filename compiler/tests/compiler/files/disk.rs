@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use hole_compiler::bind::files::{Disk, Entry, Git, ListedSetting, Match, Matcher, Walked};
+use hole_compiler::bind::files::{Disk, Entry, Git, ListedSetting, Match, Walked};
 use hole_compiler::diagnostic::Diagnostics;
+use hole_compiler::view::Name;
+use hole_compiler::view::matcher::Matcher;
 
 enum Node {
     Folder,
@@ -71,6 +73,10 @@ impl Disk for Tables {
         if let Node::Link(target) = self.node(path)? { Some(target.clone()) } else { None }
     }
 
+    fn has_hard_links(&self, _: &Path) -> bool {
+        false
+    }
+
     fn children(&self, folder: &Path) -> Vec<PathBuf> {
         self.nodes.keys().filter(|path| path.parent() == Some(folder)).cloned().collect()
     }
@@ -87,16 +93,23 @@ impl Disk for Tables {
         while let Some((folder, state)) = open.pop() {
             for path in self.children(&folder) {
                 let entry = entry(&self.nodes[&path]);
-                let step = matcher.step(&state, path.file_name().unwrap(), entry == Entry::Folder);
-                walked.matches.extend(step.matched.into_iter().map(|rule| Match { path: path.clone(), entry, rule }));
-                open.extend(step.inside.map(|state| (path, state)));
+                let (name, is_folder) = (Name::plain(path.file_name().unwrap()), entry == Entry::Folder);
+                let hits = matcher.hits(&state, &name);
+                walked.matches.extend(matcher.matched(&hits, is_folder).map(|rule| Match {
+                    path: path.clone(),
+                    entry,
+                    rule,
+                }));
+                open.extend(
+                    matcher.inside(&state, &hits, &name).filter(|_| is_folder).map(|state| (path.clone(), state)),
+                );
             }
         }
         walked
     }
 }
 
-/// Its files hold `KEY=VALUE` words, and it tracks nothing.
+/// Its files hold `KEY=VALUE` words, it tracks what is called `tracked`, and it ignores each `target` and the root's `venv`.
 impl Git for Tables {
     fn settings(&self, _: &Path) -> Result<Vec<ListedSetting>, Diagnostics> {
         Ok(self.settings.clone())
@@ -123,7 +136,15 @@ impl Git for Tables {
         Ok(self.real(&folder.join(".git")).ok())
     }
 
-    fn tracked(&self, _: &Path, _: &[&Path]) -> Result<Vec<(PathBuf, bool)>, Diagnostics> {
-        Ok(Vec::new())
+    fn tracked(&self, _: &Path, paths: &[&Path]) -> Result<Vec<(PathBuf, bool)>, Diagnostics> {
+        Ok(paths.iter().map(|it| (it.join("tracked"), false)).filter(|it| self.nodes.contains_key(&it.0)).collect())
+    }
+
+    fn ignored(&self, _: &Path, folders: &[&Path]) -> Result<Vec<PathBuf>, Diagnostics> {
+        Ok(folders
+            .iter()
+            .filter(|it| it.ends_with("target") || it.ends_with("/app/venv"))
+            .map(|it| it.into())
+            .collect())
     }
 }

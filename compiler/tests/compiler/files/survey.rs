@@ -12,7 +12,7 @@ use hole_compiler::diagnostic::Diagnostics;
 use super::disk::Tables;
 use crate::support::bundle;
 
-fn survey(settings: &str, tables: &Tables) -> Result<Facts, Diagnostics> {
+pub fn survey(settings: &str, tables: &Tables) -> Result<Facts, Diagnostics> {
     let bundle = &bundle(settings);
     let binding = Binding {
         bundle,
@@ -39,42 +39,6 @@ fn survey(settings: &str, tables: &Tables) -> Result<Facts, Diagnostics> {
 fn shown<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
     let shown = |path: &PathBuf| path.strip_prefix("/app").unwrap_or(path).display().to_string();
     paths.into_iter().map(shown).collect::<Vec<_>>().join(" ")
-}
-
-#[test]
-fn whatever_tells_the_hosts_git_what_to_run_is_a_control() {
-    let cases: &[(&[&str], &str)] = &[
-        (&[".git/config", ".git/hooks/", ".git/index"], ".git/config .git/hooks"),
-        (&[".git/config = core.hookspath=ci", "ci/pre-push"], ".git/config ci"),
-        (&[".git/config = core.hookspath=/etc/hooks", "/etc/hooks/"], ".git/config"),
-        (&[".git/config = include.path=../a", "a = include.path=b", "b = include.path=a"], ".git/config a b"),
-        (&[".git/hooks/pre-commit -> ../../lint.sh", "lint.sh"], ".git/hooks lint.sh"),
-        (&[".git/modules/a/b/HEAD", ".git/modules/a/b/config"], ".git/modules/a/b/config"),
-        (&["sub/.git = gitdir: ../store", "store/config"], "store/config sub/.git"),
-        (&["bare/HEAD", "bare/objects/", "bare/refs/", "bare/config"], "bare/config"),
-        (&["docs/HEAD", "docs/config"], ""),
-    ];
-    for (disk, controls) in cases {
-        assert_eq!(shown(survey("{}", &Tables::of(disk)).unwrap().findings.git_controls.keys()), *controls, "{disk:?}");
-    }
-}
-
-#[test]
-fn what_the_host_may_run_is_listed_even_before_it_exists() {
-    let disk =
-        [".envrc", ".vscode/tasks.json", "node_modules/a/.envrc", "main.c", ".git/hooks/a", ".git/hooks/b.sample"];
-    let listed = survey("{}", &Tables::of(&disk)).unwrap().findings.run_by_host;
-    for (path, is_listed) in [
-        (".envrc", true),
-        (".vscode/tasks.json", true),
-        (".git/hooks/a", true),
-        (".git/commondir", true),
-        (".git/hooks/b.sample", false),
-        ("node_modules/a/.envrc", false),
-        ("main.c", false),
-    ] {
-        assert_eq!(listed.contains(&Path::new("/app").join(path)), is_listed, "{path}");
-    }
 }
 
 #[test]

@@ -71,6 +71,7 @@ fn located(named: &str, real: &str) -> Vec<Located> {
 fn what_leaves_the_sandbox_is_asked_of_a_project_and_never_of_the_user() {
     let cases = [
         (json!({"files": {"include": {"~/.ssh": "~/.ssh"}}}), "~/.ssh -> ~/.ssh (read-write)"),
+        (json!({"files": {"direct": true}}), "plain mounts"),
         (json!({"files": {"unprotect": [".git/hooks"]}}), ".git/hooks"),
         (json!({"libraries": {"../lib": "/lib/x"}}), "../lib -> /lib/x (read-only)"),
         (json!({"git": {"worktreeLinks": "rw"}}), "writing to those checkouts"),

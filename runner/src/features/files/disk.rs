@@ -2,10 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use hole_compiler::bind::files::{Disk, Entry, Matcher, Walked};
+use hole_compiler::bind::files::{Disk, Entry, Walked};
+use hole_compiler::view::matcher::Matcher;
 use nix::fcntl::OFlag;
 
 use super::walk;
@@ -25,6 +26,10 @@ impl Disk for HostDisk {
         path.read_link().ok()
     }
 
+    fn has_hard_links(&self, file: &Path) -> bool {
+        file.symlink_metadata().is_ok_and(|it| it.nlink() > 1)
+    }
+
     fn children(&self, folder: &Path) -> Vec<PathBuf> {
         fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
     }
@@ -41,6 +46,6 @@ impl Disk for HostDisk {
     }
 
     fn walk<'a>(&self, root: &Path, matcher: &'a Matcher) -> Walked<'a> {
-        walk::at(root, root, matcher, |_| {})
+        walk::all(root, matcher)
     }
 }

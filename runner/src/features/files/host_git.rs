@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::io::{Seek, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -59,6 +61,18 @@ impl HostGit {
         Ok(output.stdout)
     }
 
+    /// The entries of a git folder's index, or of another `file` of that kind. Nothing, if it is no repository.
+    pub fn index(&self, folder: &Path, file: Option<&Path>) -> Result<Vec<u8>> {
+        self.output(folder, &["--git-dir=.", "--work-tree=.", "ls-files", "-z", "--stage"].map(OsStr::new), file)
+    }
+
+    /// What git prints, whatever its exit code.
+    pub fn output(&self, folder: &Path, arguments: &[&OsStr], index: Option<&Path>) -> Result<Vec<u8>> {
+        let mut command = self.command(folder);
+        command.envs(index.map(|file| ("GIT_INDEX_FILE", file))).args(arguments);
+        Ok(self.finish(command, folder, Stdio::null())?.stdout)
+    }
+
     /// What git prints. It fails for the usual reasons, such as no repository, and then that is nothing.
     fn ask(&self, folder: &Path, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<String, Diagnostics> {
         let output = self.run(folder, arguments, Stdio::null()).map_err(ui::into_diagnostics)?;
@@ -67,7 +81,12 @@ impl HostGit {
 
     fn run(&self, folder: &Path, arguments: impl IntoIterator<Item: AsRef<OsStr>>, input: Stdio) -> Result<Output> {
         let mut command = self.command(folder);
-        command.args(arguments).stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.args(arguments);
+        self.finish(command, folder, input)
+    }
+
+    fn finish(&self, mut command: Command, folder: &Path, input: Stdio) -> Result<Output> {
+        command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped());
         let child = command.spawn().with_context(|| format!("cannot run {}", self.0.display()))?;
         let output = child.controlled_with_output().time_limit(DEADLINE).terminate_for_timeout().wait()?;
         output.ok_or_else(|| {
@@ -125,6 +144,20 @@ impl Git for HostGit {
         let listing = self.ask(Path::new("/"), words.into_iter().chain(rest))?;
         let pairs = listing.split_terminator('\0').filter_map(|entry| entry.split_once('\n'));
         Ok(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
+    }
+
+    fn ignored(&self, repository: &Path, folders: &[&Path]) -> Result<Vec<PathBuf>, Diagnostics> {
+        let ask = || -> Result<_> {
+            let mut input = tempfile::tempfile()?;
+            let inside = folders.iter().filter_map(|it| it.strip_prefix(repository).ok());
+            input
+                .write_all(&inside.flat_map(|it| [b"./", it.as_os_str().as_bytes(), b"/\0"].concat()).collect_vec())?;
+            input.rewind()?;
+            self.run(repository, ["check-ignore", "-z", "--stdin", "--no-index"], input.into())
+        };
+        let listing = ask().map_err(ui::into_diagnostics)?.stdout;
+        let paths = listing.split(|it| *it == 0).filter(|it| !it.is_empty());
+        Ok(paths.map(|it| repository.join(OsStr::from_bytes(it)).components().collect()).collect())
     }
 
     fn tracked(&self, folder: &Path, paths: &[&Path]) -> Result<Vec<(PathBuf, bool)>, Diagnostics> {

@@ -22,7 +22,12 @@ pub fn find(home: &Home, request: &Request, has_git: bool) -> Places {
 
 fn source(path: &Path) -> Option<Source> {
     let real = path.canonicalize().ok()?;
-    Some(Source { is_folder: real.is_dir(), real, links: host::links_on_the_way(path)? })
+    Some(Source {
+        is_folder: real.is_dir(),
+        is_special: !real.is_dir() && !real.is_file(),
+        real,
+        links: host::links_on_the_way(path)?,
+    })
 }
 
 /// Where engines are known to listen, and where the user's variables and Docker contexts say that they do.

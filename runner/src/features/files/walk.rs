@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use hole_compiler::bind::files::{Entry, Match, Matcher, State, Walked};
-use nix::unistd::{AccessFlags, access};
+use hole_compiler::bind::files::{Entry, Match, Walked};
+use hole_compiler::view::Name;
+use hole_compiler::view::matcher::{Matcher, State};
 
 use crate::engine::at_once;
 
@@ -17,7 +18,7 @@ use crate::engine::at_once;
 const FOLDERS_PER_THREAD: usize = 32;
 const MOST_THREADS: usize = 8;
 
-pub type Level = Vec<(PathBuf, State)>;
+type Level = Vec<(PathBuf, State)>;
 
 #[derive(Default)]
 struct Walk<'a> {
@@ -25,21 +26,10 @@ struct Walk<'a> {
     next: Level,
 }
 
-/// What `root`'s walk finds at `path` and below it. `entering` sees folders before they are read.
-pub fn at<'a>(root: &Path, path: &Path, matcher: &'a Matcher, mut entering: impl FnMut(&Level)) -> Walked<'a> {
-    let mut walk = Walk::default();
-    if path == root {
-        walk.next.push((root.to_owned(), matcher.root()));
-    } else if let (Some(folder), Some(name)) = (path.parent(), path.file_name())
-        && let Some(state) = folder.strip_prefix(root).ok().and_then(|inside| matcher.inside(inside))
-        && folder.canonicalize().is_ok_and(|real| real == folder)
-        && let Ok(metadata) = path.symlink_metadata()
-    {
-        walk.visit(matcher, &state, folder, name, entry(metadata.file_type()));
-    }
+pub fn all<'a>(root: &Path, matcher: &'a Matcher) -> Walked<'a> {
+    let mut walk = Walk { next: vec![(root.to_owned(), matcher.root())], ..Walk::default() };
     while !walk.next.is_empty() {
         let level = std::mem::take(&mut walk.next);
-        entering(&level);
         walk.read_level(matcher, &level);
     }
     walk.found
@@ -52,9 +42,8 @@ impl<'a> Walk<'a> {
             let mut share = Self::default();
             while let Some((folder, state)) = level.get(taken.fetch_add(1, Ordering::Relaxed)) {
                 let gone = |error: &io::Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory);
-                if share.read(matcher, folder, state).is_err_and(|error| !gone(&error)) {
-                    let effect = matcher.for_unlisted(state, access(folder, AccessFlags::X_OK).is_ok());
-                    share.found.unreadable.extend(effect.map(|effect| (folder.clone(), effect)));
+                if share.read(matcher, folder, state).is_err_and(|error| !gone(&error)) && matcher.may_miss(state) {
+                    share.found.unreadable.push(folder.clone());
                 }
             }
             share
@@ -86,9 +75,15 @@ impl<'a> Walk<'a> {
     }
 
     fn visit(&mut self, matcher: &'a Matcher, state: &State, folder: &Path, name: &OsStr, entry: Entry) {
-        let step = matcher.step(state, name, entry == Entry::Folder);
-        self.found.matches.extend(step.matched.into_iter().map(|rule| Match { path: folder.join(name), entry, rule }));
-        self.next.extend(step.inside.map(|state| (folder.join(name), state)));
+        let (spelled, is_folder) = (Name::plain(name), entry == Entry::Folder);
+        let hits = matcher.hits(state, &spelled);
+        self.found.matches.extend(matcher.matched(&hits, is_folder).map(|rule| Match {
+            path: folder.join(name),
+            entry,
+            rule,
+        }));
+        let inside = is_folder.then(|| matcher.inside(state, &hits, &spelled)).flatten();
+        self.next.extend(inside.map(|state| (folder.join(name), state)));
     }
 }
 

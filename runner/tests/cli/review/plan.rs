@@ -51,8 +51,8 @@ fn the_plan_traces_each_grant_and_changes_nothing() {
       gateway                   NET_ADMIN, DAC_OVERRIDE, NET_BIND_SERVICE, SETUID, SETGID, KILL,  at the start
                                 an unfiltered network
       netlock                   NET_ADMIN, DAC_OVERRIDE                                           at the start
-      cover                     SYS_PTRACE, DAC_READ_SEARCH, SYS_CHROOT, SYS_ADMIN,               when needed
-                                no apparmor profile, the host's processes
+      view                      SYS_ADMIN, SYS_CHROOT, CHOWN, SETGID, SETUID, DAC_OVERRIDE,       at the start
+                                FOWNER, no apparmor profile, the device /dev/fuse
       port-8080-8080-tcp-outer  an unfiltered network                                             when needed
       port-*-outer              an unfiltered network                                             when needed
     ");

@@ -3,14 +3,13 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::carried::{RULE_FILES, is_carried};
-use super::{GitSetting, GitSettings, GitValue};
+use crate::bind::files::git_settings::{GitSetting, GitSettings, GitValue};
 use crate::bind::files::layout::{Layout, Purpose, Request};
-use crate::bind::files::machine::{Disk, Git, GitScope, ListedSetting, Machine};
+use crate::bind::files::machine::{Disk, Git, GitScope, ListedSetting, MOST_LINKS, Machine};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::settings::Workspace;
 
 const LARGEST_RULES: u64 = 4 << 20;
-const MOST_LINKS: usize = 40;
 
 pub fn survey(machine: Machine, request: &Request, layout: &Layout) -> Result<GitSettings, Diagnostics> {
     let (project, Machine { disk, git, home }) = (request.host.project, machine);

@@ -1,0 +1,35 @@
+//! The file view: its promises, and that it is a real file system.
+
+mod file_system;
+mod held;
+mod hidden;
+mod undo;
+
+use crate::support::{Output, User};
+
+/// All of the project, as the host has it. Git's objects only ever become more.
+const SNAPSHOT: &str = r#"find . -path '*/.git/objects' -prune -o ! -type f -printf '%p %y %m %l\n' -o \
+    -printf '%p %m %n %T@ ' -exec sh -c 'cksum <"$0"' {} \; 2>/dev/null | sort"#;
+
+fn snapshot(user: &User) -> Vec<String> {
+    user.sh(SNAPSHOT).success().lines()
+}
+
+/// A user whose git has a name, and may use repositories on this disk.
+fn git_user() -> User {
+    let mut user = User::new();
+    user.set_env("GIT_CONFIG_GLOBAL", user.write("../gitconfig", "[user]\nname = Ada\nemail = ada@example.com\n"));
+    user.set_env("GIT_CONFIG_PARAMETERS", "'protocol.file.allow=always'");
+    user
+}
+
+#[track_caller]
+fn held(user: &User) -> Vec<String> {
+    let changes = user.hole("changes --json").success().json();
+    changes["held"].as_array().unwrap().iter().map(|it| it["path"].as_str().unwrap().to_owned()).collect()
+}
+
+#[track_caller]
+fn refused(output: Output) {
+    output.failure().stderr_has("Read-only file system");
+}
