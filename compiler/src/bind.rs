@@ -119,7 +119,7 @@ pub fn bind(binding: &Binding, facts: &HostFacts) -> Result<Deployment, Diagnost
     surroundings::bind(facts.zone.as_ref(), &mut deployment);
     authorities::bind(&mut deployment);
     container::finish(binding, &mut deployment);
-    files::finish(&mut deployment);
+    files::finish(binding, &mut deployment)?;
     deployment.site.volumes = deployment.spec.volumes.clone();
     if binding.engine == EngineKind::Podman {
         refuse_what_podman_cannot_mount(&deployment)?;

@@ -25,6 +25,10 @@ pub const STORE: &str = "/store";
 pub const INHERITED: &str = "/inherited";
 /// In every container that uses it: the volume with the view's socket and the agent's own hidden folders.
 pub const VOLUME: &str = "/opt/hole-view";
+/// In the agent's container: a folder for each included file that a link stands for.
+pub const FOLLOWED: &str = "/opt/hole-files";
+/// In its delivery: each of those links and its file, all ended by a NUL.
+pub const LINKS: &str = "mounts/links";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct View {
@@ -48,6 +52,8 @@ pub struct Share {
     pub host: PathBuf,
     pub target: PathBuf,
     pub writable: bool,
+    /// The view has a folder in place of this file, which lies there under this name and may be replaced.
+    pub entry: Option<PathBuf>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

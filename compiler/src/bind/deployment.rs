@@ -23,6 +23,8 @@ pub struct Deployment {
     pub folders: Vec<PathBuf>,
     /// Files to make on the host before the start, unless they exist.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
+    /// To make before the start, and to keep the same as the host's.
+    pub followed: Vec<super::files::Followed>,
     /// To bring in line before the start. That makes their folders.
     pub logins: Vec<KeptLogin>,
     /// For each container that has a guard. `Container::start` is their order.
@@ -63,6 +65,7 @@ impl Deployment {
             images,
             folders: Vec::new(),
             files: BTreeMap::new(),
+            followed: Vec::new(),
             logins: Vec::new(),
             deliveries: [(AGENT.to_owned(), Delivery::run(["bash", "/opt/hole/prepare"]))].into(),
             prestart: Vec::new(),

@@ -2,6 +2,7 @@
 
 mod build_output;
 mod facts;
+mod followed;
 mod git;
 mod git_settings;
 mod known;
@@ -18,6 +19,7 @@ mod view;
 use std::path::{Path, PathBuf};
 
 pub use facts::{Checkout, Facts, Findings, Places, Source};
+pub use followed::{Followed, followed_folder};
 pub use git_settings::{GitSetting, GitSettings, GitValue};
 pub use known::engine_sockets;
 pub use layout::{Layout, Purpose, Request};
@@ -26,7 +28,6 @@ pub use remarks::listed;
 pub use repository::checkout;
 pub use roots::Enclosing;
 pub use survey::{likely_secrets, run_by_host, survey};
-pub(super) use view::finish;
 pub use view::{mask, store_folder, stores_folder};
 
 use super::{Binding, Deployment};
@@ -57,7 +58,18 @@ pub(crate) fn bind(binding: &Binding, facts: &Facts, deployment: &mut Deployment
     deployment.deliver_to_agent("mounts/trees", path_list(layout.trees().map(|tree| &tree.target)));
     deployment.deliver_to_agent("mounts/witnesses", path_list(&facts.findings.witnesses));
     git::bind(&layout, facts, &view, deployment)?;
+    // Only hole's supervisor can follow a file.
+    if view.run.is_some() && !view.shares.is_empty() {
+        deployment.followed = followed::choose(binding, &layout, facts);
+    }
     view::begin(binding, facts, view, deployment)?;
+    Ok(())
+}
+
+/// After the other areas.
+pub(super) fn finish(binding: &Binding, deployment: &mut Deployment) -> Result<(), Diagnostic> {
+    followed::serve(binding, deployment)?;
+    view::finish(deployment);
     Ok(())
 }
 

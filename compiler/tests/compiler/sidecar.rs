@@ -35,11 +35,10 @@ fn bound<T>(bundle: &Bundle, uid: u32, then: impl FnOnce(&Binding, Deployment) -
     };
     let mut facts = HostFacts::default();
     for path in ["/src/app", "/src/a", "/src/b"] {
-        facts
-            .files
-            .places
-            .sources
-            .insert(path.into(), Source { real: path.into(), is_folder: true, is_special: false, links: vec![] });
+        facts.files.places.sources.insert(
+            path.into(),
+            Source { real: path.into(), is_folder: true, is_special: false, own_size: None, links: vec![] },
+        );
     }
     then(&binding, bind::bind(&binding, &facts).unwrap_or_else(|errors| panic!("{errors}")))
 }

@@ -38,11 +38,10 @@ fn bound<T>(bundle: &Bundle, then: impl FnOnce(&Binding, &HostFacts) -> T) -> T 
         allow_broad_mount: false,
     };
     let mut facts = HostFacts::default();
-    facts
-        .files
-        .places
-        .sources
-        .insert("/src/a".into(), Source { real: "/src/a".into(), is_folder: true, is_special: false, links: vec![] });
+    facts.files.places.sources.insert(
+        "/src/a".into(),
+        Source { real: "/src/a".into(), is_folder: true, is_special: false, own_size: None, links: vec![] },
+    );
     facts.files.roots.push(Root { path: "/src/app".into(), is_guarded: true, ..Root::default() });
     then(&binding, &facts)
 }

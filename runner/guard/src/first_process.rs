@@ -13,9 +13,9 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use signal_hook::consts::SIGCHLD;
 use signal_hook::iterator::Signals;
 
-use crate::delivery;
 use crate::gateway::{self, Gateway};
 use crate::view::Keeper;
+use crate::{delivery, links};
 
 pub fn hold() -> Result<()> {
     // Root in the container could otherwise trace this process, and keep it from ending.
@@ -23,6 +23,7 @@ pub fn hold() -> Result<()> {
     let is_held = delivery::answer(io::stdin().lock(), io::stdout(), gateway::forward)?;
     // Only now, since it would take the delivery's own command away.
     thread::spawn(collect_orphans);
+    thread::spawn(links::keep);
     stay(is_held)
 }
 

@@ -23,6 +23,8 @@ mod hidden;
 #[cfg(target_os = "linux")]
 mod hub;
 #[cfg(target_os = "linux")]
+mod links;
+#[cfg(target_os = "linux")]
 mod netlock;
 #[cfg(target_os = "linux")]
 mod one_hop;

@@ -4,6 +4,7 @@ pub mod archive;
 pub mod carried;
 pub mod changes;
 mod disk;
+mod followed;
 pub mod held;
 mod host_git;
 mod inheritance;
@@ -23,7 +24,7 @@ use hole_compiler::spec::VIEW;
 pub use disk::HostDisk;
 pub use host_git::HostGit;
 
-use super::Feature;
+use super::{Bound, Feature};
 use crate::instance::{Instance, Watch};
 use crate::project::enclosing::settings_above;
 use crate::store::Home;
@@ -31,6 +32,7 @@ use crate::ui;
 use archive::{Archive, Run};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
+const FOLLOW_EVERY: Duration = Duration::from_millis(25);
 
 pub const WITHOUT_VIEW: &str = "the engine's machine needs /dev/fuse (`modprobe fuse`), open to you if the engine is rootless. \
                                 Without it, use --clone, or --direct for a plain mount with nothing hidden, held or saved";
@@ -67,14 +69,23 @@ impl Feature for Files {
         Ok(())
     }
 
+    fn bound(&self, instance: &Instance, bound: &Bound) -> Result<()> {
+        followed::begin(instance, &bound.deployment.followed)
+    }
+
     fn watch(&self, instance: &Instance, watch: &Watch) -> Result<()> {
         watch.ready();
-        // Nothing here is worth halting a sandbox for.
-        let Ok(Some((archive, run))) = current(instance) else { return Ok(()) };
-        while watch.wait(LOOK_EVERY) {
-            if let Some(refusal) = summary::refusal(&archive, &run) {
+        // Nothing here is worth halting a sandbox for, and each trouble is told once.
+        let (mut run, mut pause, mut has_failed) = (current(instance).unwrap_or_default(), Duration::ZERO, false);
+        while watch.wait(pause) {
+            if let Some(refusal) = run.as_ref().and_then(|(archive, run)| summary::refusal(archive, run)) {
                 watch.tell(&refusal);
-                break;
+                run = None;
+            }
+            match followed::settle(instance) {
+                Ok(has_any) => pause = if has_any { FOLLOW_EVERY } else { LOOK_EVERY },
+                Err(error) if !std::mem::replace(&mut has_failed, true) => watch.tell(&format!("{error:#}")),
+                Err(_) => pause = LOOK_EVERY,
             }
         }
         Ok(())
@@ -89,6 +100,7 @@ impl Feature for Files {
     }
 
     fn finished(&self, instance: &Instance) -> Result<()> {
+        followed::settle(instance).map(drop).unwrap_or_else(|error| ui::warn_of(&error));
         inheritance::tell_of_unheld(instance)?;
         let Some((archive, run)) = current(instance)?.filter(|(_, run)| run.could_write()) else { return Ok(()) };
         summary::refusal(&archive, &run).into_iter().for_each(ui::warn);
@@ -97,7 +109,7 @@ impl Feature for Files {
 
     fn halted(&self, instance: &Instance) -> Result<()> {
         Archive::all(&instance.home).for_each(|archive| archive.expire(&instance.home));
-        Ok(())
+        followed::end(instance)
     }
 }
 

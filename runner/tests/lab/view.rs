@@ -1,6 +1,7 @@
 //! The file view: its promises, and that it is a real file system.
 
 mod file_system;
+mod followed;
 mod held;
 mod hidden;
 mod undo;

@@ -9,9 +9,10 @@ list() {
   # shellcheck disable=SC2034 # It names the caller's variable.
   [[ ! -e /run/hole/mounts/$1 ]] || mapfile -d '' -t paths <"/run/hole/mounts/$1"
 }
-declare -a witnesses trees
+declare -a witnesses trees links
 list witnesses
 list trees
+list links
 
 seen=$((${#witnesses[@]} == 0))
 for witness in "${witnesses[@]}"; do
@@ -33,12 +34,31 @@ in_tree() {
   return 1
 }
 
-# The parents of every mount under the home, but for those that are the host's own folders.
+# A link stands for each file that is included in the home. What it covers comes back when the include goes.
+made=/opt/hole-files.links
+if [[ -e $made ]]; then
+  while read -rd '' link; do
+    [[ ! -L $link ]] || rm -- "$link"
+    [[ ! -e $link.hole-covered ]] || mv -nT -- "$link.hole-covered" "$link" || true
+  done <"$made"
+  rm "$made"
+fi
+for ((at = 0; at < ${#links[@]}; at += 2)); do
+  link=${links[at]}
+  printf '%s\0' "$link" >>"$made"
+  [[ -d ${link%/*} ]] || mkdir -p -- "${link%/*}"
+  ln -sT --backup=simple --suffix=.hole-covered -- "${links[at + 1]}" "$link"
+done
+
+# The parents of every mount and link under the home, but for those that are the host's own folders.
 declare -A parents=()
 while read -r target; do
   printf -v target %b "$target"
   while target=${target%/*} && [[ $target == "$HOLE_USER_HOME"/* ]]; do
     in_tree "$target" || [[ ! -O $target || ! -w $target ]] || parents[$target]=1
   done
-done < <(findmnt --raw --noheadings --output TARGET)
+done < <(
+  findmnt --raw --noheadings --output TARGET
+  printf '%s\n' "${links[@]//\\/\\\\}"
+)
 ((${#parents[@]} == 0)) || chown -h -- "$owner" "${!parents[@]}"

@@ -39,6 +39,8 @@ pub struct Source {
     pub is_folder: bool,
     /// A socket, a pipe or a device, which only a plain mount can share.
     pub is_special: bool,
+    /// Of a regular file that belongs to the user.
+    pub own_size: Option<u64>,
     /// Where the links lie that lead to it.
     pub links: Vec<PathBuf>,
 }

@@ -15,7 +15,8 @@ use crate::settings::Workspace;
 use crate::value::{Expansion, PathSpec, Pattern, overlap};
 
 /// Where hole's own files are in the sandbox.
-const RESERVED: [&str; 4] = ["/opt/hole", crate::view::VOLUME, crate::spec::GUARD_FOLDER, DELIVERY_FOLDER];
+const RESERVED: [&str; 5] =
+    ["/opt/hole", crate::view::VOLUME, crate::view::FOLLOWED, crate::spec::GUARD_FOLDER, DELIVERY_FOLDER];
 
 pub struct Request<'a> {
     pub sandbox: &'a Sandbox,

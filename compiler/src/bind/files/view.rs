@@ -74,7 +74,7 @@ pub(super) fn choose(binding: &Binding, layout: &Layout, facts: &Facts) -> Resul
         gid,
         project: binding.project().to_owned(),
         shares: shares
-            .map(|it| Share { host: it.host.clone(), target: it.target.clone(), writable: it.writable })
+            .map(|it| Share { host: it.host.clone(), target: it.target.clone(), writable: it.writable, entry: None })
             .collect(),
         policy: facts.policy(),
         run: facts.run.clone().map(|id| Run { id, limit }),
@@ -118,7 +118,7 @@ pub(super) fn begin(
 }
 
 /// After the other areas, which take each share for a plain mount.
-pub(crate) fn finish(Deployment { spec, deliveries, .. }: &mut Deployment) {
+pub(super) fn finish(Deployment { spec, deliveries, .. }: &mut Deployment) {
     let Some(Delivery { action: Action::View(view), .. }) = deliveries.get_mut(VIEW) else { return };
     for name in [AGENT, SIDECAR] {
         let Some(container) = spec.containers.get_mut(name) else { continue };

@@ -98,9 +98,19 @@ fn attach(view: &View, Guest { shares, kept }: &Guest, namespace: &OwnedFd) -> R
         Ok(move_mount(tree, "", place(target, ResolveFlags::NO_MAGICLINKS)?, "", flags)?)
     };
     for (tree, target) in &mounts {
-        let made = fs::create_dir_all(target).map_err(Into::into);
-        made.and_then(|()| put(tree, target)).with_context(|| format!("at {}", target.display()))?;
+        make_mount_point(tree, target)
+            .and_then(|()| put(tree, target))
+            .with_context(|| format!("at {}", target.display()))?;
     }
     kept.iter()
         .try_for_each(|(tree, target)| put(tree, target).with_context(|| format!("{} is missing", target.display())))
+}
+
+fn make_mount_point(tree: &OwnedFd, target: &Path) -> Result<()> {
+    let is_folder = crate::files::Stat::of(tree)?.is_folder();
+    fs::create_dir_all(if is_folder { target } else { target.parent().unwrap_or(target) })?;
+    if !target.exists() {
+        File::create(target)?;
+    }
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Looks up the paths that settings name, and the engines' sockets.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -22,9 +23,11 @@ pub fn find(home: &Home, request: &Request, has_git: bool) -> Places {
 
 fn source(path: &Path) -> Option<Source> {
     let real = path.canonicalize().ok()?;
+    let about = real.metadata().ok()?;
     Some(Source {
-        is_folder: real.is_dir(),
-        is_special: !real.is_dir() && !real.is_file(),
+        is_folder: about.is_dir(),
+        is_special: !about.is_dir() && !about.is_file(),
+        own_size: (about.is_file() && about.uid() == nix::unistd::getuid().as_raw()).then(|| about.len()),
         real,
         links: host::links_on_the_way(path)?,
     })

@@ -76,11 +76,11 @@ impl Found {
         self.side == Side::Ours || (self.side != Side::Scratch && self.guard().is_apart())
     }
 
-    /// What is apart moves between the sides, so its name is all that it keeps.
+    /// What is apart moves between the sides, and a mounted file is replaced, so the name is all that they keep.
     pub fn identity(&self) -> u64 {
         let Self { at, side, stat } = self;
         let link = (stat.kind() == Kind::Link).then_some(stat.modified);
-        match self.is_apart() {
+        match self.is_apart() || (at.is_mount() && !stat.is_folder()) {
             true => digest((stat.mode & 0o170000, *side == Side::Blank, link)),
             false => digest((at.share, side, self.guard(), stat.identity(), stat.mode & 0o170000, link)),
         }

@@ -147,6 +147,9 @@ impl Files {
         let open = self.nodes.get(id)?.open.as_ref().ok_or(Errno::BADF)?;
         let now = (stat.changed, self.nodes.moves);
         let (Some(file), Side::Host, false) = (&open.file, open.side, open.checked == now) else { return Ok(()) };
+        if open.at.as_ref().is_some_and(Address::is_mount) {
+            return Ok(());
+        }
         let path = fs::read_link(path_of(file))?.into_os_string();
         let stripped = path.as_bytes().strip_suffix(b" (deleted)").map(std::ffi::OsStr::from_bytes);
         let address = |path: &Path| {

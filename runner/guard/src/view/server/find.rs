@@ -110,7 +110,7 @@ impl Files {
     /// A spot of the host's that has no key.
     pub fn shared(&self, share: usize, path: &Path) -> Spot {
         let mut below = PathBuf::from(share.to_string());
-        below.extend(path);
+        below.extend(self.view.shares[share].entry.as_deref().unwrap_or(path));
         self.shares.spot(below)
     }
 
