@@ -113,6 +113,9 @@ impl Comparison {
         };
         let Some(drift) = manifest::drift(files, bundle) else { return };
         entry.state = State::Drifted(drift);
+        if drift == Drift::Conflicted {
+            return;
+        }
         // A damaged manifest has no meaning to compare; the files show what is wrong with it.
         if let Ok(old) = recorded::statements(files) {
             entry.changes = Diff::of(&old, &statement::of(bundle.sandbox()));

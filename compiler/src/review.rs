@@ -3,5 +3,6 @@
 pub mod containers;
 pub mod diff;
 pub mod explain;
+pub mod reach;
 pub mod statement;
 pub mod trust;

@@ -49,7 +49,7 @@ pub fn locked(name: &str, committed: &Files, own: &Bundle, run: &Bundle) -> Resu
             let cause = format!("--locked: this hole permits more than the one that compiled {name}, as listed above");
             (upgrade, Err(Diagnostic::error(cause).hint("run `hole compile`, and review and commit it")))
         }
-        Some(Drift::Stale | Drift::Edited | Drift::Newer) => {
+        Some(Drift::Stale | Drift::Edited | Drift::Conflicted | Drift::Newer) => {
             let cause = format!("--locked: {name} is not what the settings compile to");
             let fix = "`hole check` shows the difference, and `hole compile` writes the bundle again";
             (Diff::default(), Err(Diagnostic::error(cause).hint(fix)))

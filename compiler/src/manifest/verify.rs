@@ -50,6 +50,8 @@ pub enum Drift {
     Newer,
     /// A file was changed, added or removed by hand.
     Edited,
+    /// A merge left its conflict markers in it.
+    Conflicted,
 }
 
 /// `None` if the files are exactly those of `bundle`.
@@ -62,7 +64,7 @@ pub fn drift(committed: &Files, bundle: &Bundle) -> Option<Drift> {
     }
     let (Ok(old), Ok(new), true) = (Manifest::read(committed), Manifest::read(bundle.files()), is_whole(committed))
     else {
-        return Some(Drift::Edited);
+        return Some(if has_conflicts(committed) { Drift::Conflicted } else { Drift::Edited });
     };
     // Anyone can lower the revision. But hole runs only what the manifest compiles to, and that must be this bundle.
     if old.template_revision < new.template_revision
@@ -74,6 +76,15 @@ pub fn drift(committed: &Files, bundle: &Bundle) -> Option<Drift> {
     let same_inputs =
         old.inputs.len() == new.inputs.len() && old.inputs.iter().zip(&new.inputs).all(|(a, b)| a.is_same(b));
     Some(if old.settings == new.settings && same_inputs { Drift::Edited } else { Drift::Stale })
+}
+
+/// Two branches that both changed a bundle have both changed its sums.
+fn has_conflicts(files: &Files) -> bool {
+    let is_marker = |line: &[u8]| line.starts_with(b"<<<<<<<");
+    [SUMS, super::MANIFEST]
+        .iter()
+        .filter_map(|path| files.get(*path))
+        .any(|it| it.split(|byte| *byte == b'\n').any(is_marker))
 }
 
 fn is_whole(files: &Files) -> bool {

@@ -17,7 +17,7 @@ use crate::diagnostic::{Origin, Sourced};
 use crate::matcher::{Limit, Matcher, covering};
 use crate::model::recipe::Recipes;
 use crate::settings::{Config, Proxy, is_on};
-use crate::value::{AllowEntry, Closed, DenyEntry, Host, HostGatewayEntry, HostName, NoProxy, Ports};
+use crate::value::{AllowEntry, Closed, DenyEntry, Host, HostName, NoProxy, Ports};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -45,7 +45,6 @@ pub struct Egress {
     pub asked_unrestricted: bool,
     /// The entries of the settings, each as it was written, and without the agents' hosts.
     pub listed: Vec<Sourced<AllowEntry>>,
-    pub host_services: Vec<Sourced<HostGatewayEntry>>,
     pub private_wildcards: bool,
     pub private_wildcards_origin: Option<Origin>,
     pub pool: Ipv4Net,
@@ -91,7 +90,6 @@ impl Egress {
             offline_origin: network.offline.as_ref().map(|offline| offline.origin.clone()),
             asked_unrestricted: config.run.unrestricted,
             listed: network.allow.clone(),
-            host_services: network.host_gateway_domains.clone(),
             private_wildcards: is_on(&network.allow_private_wildcards),
             private_wildcards_origin: switch(&network.allow_private_wildcards),
             pool: network.subnet_pool.as_ref().map(|pool| pool.value).unwrap_or_default().get(),

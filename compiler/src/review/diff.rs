@@ -1,9 +1,17 @@
 //! Two sandboxes compared by meaning: a change is what one side says and the other does not cover.
 
+mod example;
+mod side_effect;
+mod sides;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::Serialize;
 
+use sides::Side;
+
+use crate::review::reach::Probe;
 use crate::review::statement::{Index, Role, Statement, Terms};
 use crate::tree::{MANIFEST, SUMS, TRUST};
 
@@ -23,9 +31,29 @@ pub struct Change {
     pub effect: Effect,
     pub before: Option<Statement>,
     pub after: Option<Statement>,
+    /// Why it is wider, if the statement does not show that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'static str>,
+    /// For a wider change to the network, one thing that has become reachable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub example: Option<String>,
+    /// The example as a value, if it lies in the world outside.
+    #[serde(skip)]
+    pub probe: Option<Box<Probe>>,
 }
 
 impl Change {
+    fn new(effect: Effect, before: Option<Statement>, after: Option<Statement>) -> Self {
+        Self { effect, before, after, reason: None, example: None, probe: None }
+    }
+
+    /// What to say below its words.
+    pub fn remarks(&self) -> Vec<String> {
+        let caution = self.after.as_ref().and_then(|after| after.caution).filter(|_| self.effect == Effect::Wider);
+        let example = self.example.as_ref().map(|example| format!("newly reachable: {example}"));
+        self.reason.into_iter().chain(caution).dedup().map(str::to_owned).chain(example).collect()
+    }
+
     /// The statement as it is now, or as it was if it is gone.
     pub fn statement(&self) -> &Statement {
         self.after.as_ref().or(self.before.as_ref()).expect("a change has a side")
@@ -41,8 +69,9 @@ pub struct Diff {
 
 impl Diff {
     pub fn of(old: &[Statement], new: &[Statement]) -> Diff {
-        let mut changes: Vec<Change> = one_way(new, old, Effect::Wider, Effect::Narrower)
-            .map(|(effect, statement)| Change { effect, before: None, after: Some(statement) })
+        let (was, is) = (Side::new(old), Side::new(new));
+        let mut changes: Vec<Change> = one_way(new, &was.index, Effect::Wider, Effect::Narrower)
+            .map(|(effect, statement)| Change::new(effect, None, Some(statement)))
             .collect();
 
         // One subject on new terms reads better as one change. Ports stay apart: some come while others go.
@@ -51,22 +80,32 @@ impl Diff {
             .filter(|(_, statement)| pairs(statement))
             .map(|(index, statement)| ((statement.kind, statement.subject.clone()), index))
             .collect();
-        let listed: BTreeMap<_, _> =
-            new.iter().map(|statement| ((statement.kind, statement.subject.as_str()), statement)).collect();
-        let old_listed: BTreeMap<_, _> =
-            old.iter().map(|statement| ((statement.kind, statement.subject.as_str()), statement)).collect();
-        for (effect, statement) in one_way(old, new, Effect::Narrower, Effect::Wider) {
+        let [listed, old_listed] = [new, old].map(|statements| {
+            let paired = statements.iter().filter(|statement| pairs(statement));
+            paired
+                .map(|statement| ((statement.kind, statement.subject.as_str()), statement))
+                .collect::<BTreeMap<_, _>>()
+        });
+        for (effect, statement) in one_way(old, &is.index, Effect::Narrower, Effect::Wider) {
             if let Some(index) = added.remove(&(statement.kind, statement.subject.clone())) {
                 let change = &mut changes[index];
                 change.effect = change.effect.min(effect);
                 change.before = Some(statement);
             } else {
                 let after = listed.get(&(statement.kind, statement.subject.as_str())).filter(|_| pairs(&statement));
-                changes.push(Change { effect, after: after.copied().cloned(), before: Some(statement) });
+                let after = after.copied().cloned();
+                changes.push(Change::new(effect, Some(statement), after));
             }
         }
         for ((kind, subject), index) in added {
             changes[index].before = old_listed.get(&(kind, subject.as_str())).copied().cloned();
+        }
+        for change in &mut changes {
+            change.reason = side_effect::of(change, &was, &is);
+            if change.effect == Effect::Wider || change.reason.is_some() {
+                let (example, probe) = example::of(change, &was, &is).unzip();
+                (change.effect, change.example, change.probe) = (Effect::Wider, example, probe.flatten().map(Box::new));
+            }
         }
 
         changes.sort_by(|a, b| {
@@ -95,14 +134,13 @@ impl Diff {
 /// What `these` say beyond `those`, with the effect that it has when it permits and when it restricts.
 fn one_way(
     these: &[Statement],
-    those: &[Statement],
+    those: &Index,
     permits: Effect,
     restricts: Effect,
 ) -> impl Iterator<Item = (Effect, Statement)> {
-    let index = Index::new(those);
     these.iter().filter_map(move |statement| {
-        let unlisted = index.unlisted(statement)?;
-        Some(match (index.uncovered(statement), statement.kind.role()) {
+        let unlisted = those.unlisted(statement)?;
+        Some(match (those.uncovered(statement), statement.kind.role()) {
             (None, _) | (_, Role::Inside) => (Effect::Neutral, unlisted),
             (Some(rest), Role::Grant | Role::Permit) => (permits, rest),
             (Some(rest), Role::Restrict) => (restricts, rest),

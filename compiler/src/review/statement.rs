@@ -1,6 +1,8 @@
 //! A sandbox as a flat list of statements. The plan, the diff, trust.toml and the trust prompt are all views of it.
 
+mod caution;
 mod index;
+mod item;
 mod kind;
 mod lower;
 
@@ -12,8 +14,10 @@ use serde::{Deserialize, Serialize};
 use crate::diagnostic::Origin;
 use crate::value::AllowEntry;
 pub(crate) use index::Index;
+pub(crate) use item::Item;
 pub(crate) use kind::Role;
 pub use kind::{About, Kind, Section};
+pub(crate) use lower::SCRATCH;
 pub use lower::of;
 
 /// One thing that a sandbox permits, forbids or does.
@@ -26,9 +30,14 @@ pub struct Statement {
     pub terms: Terms,
     /// Subject and terms for people.
     pub words: String,
+    /// What a reader of the words could overlook.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub caution: Option<Caution>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
 }
+
+type Caution = &'static str;
 
 /// What a statement says about its subject.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -63,7 +72,8 @@ pub enum Terms {
 impl Statement {
     pub(crate) fn new(kind: Kind, subject: impl ToString, terms: Terms) -> Self {
         let subject = subject.to_string();
-        Statement { kind, words: terms.words(&subject), subject, terms, origin: None }
+        let caution = caution::of(kind, &subject, &terms);
+        Statement { kind, words: terms.words(&subject), caution, subject, terms, origin: None }
     }
 
     pub(crate) fn allow(entry: &AllowEntry) -> Self {
@@ -78,8 +88,9 @@ impl Statement {
         Statement { origin: self.origin.clone(), ..Statement::new(self.kind, &self.subject, terms) }
     }
 
+    /// As a trust record holds it.
     pub(crate) fn without_origin(&self) -> Self {
-        Statement { origin: None, ..self.clone() }
+        Statement { origin: None, caution: None, ..self.clone() }
     }
 
     pub(crate) fn is_projects(&self) -> bool {

@@ -1,9 +1,9 @@
 //! The one walk for all patterns, and what is made of its matches.
 
-mod disk;
+pub mod disk;
 mod git_config;
 mod rules;
-mod survey;
+pub mod survey;
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -1,6 +1,6 @@
 //! The allow-list, the files that enforce it, and what is said about it.
 
-mod reference;
+pub mod reference;
 mod rules;
 mod secrets;
 
@@ -18,7 +18,7 @@ fn with_network(network: Value) -> Bundle {
     bundle(&json!({"network": network, "container": {"enabledAgents": []}}).to_string())
 }
 
-fn file<'a>(bundle: &'a Bundle, name: &str) -> &'a str {
+pub fn file<'a>(bundle: &'a Bundle, name: &str) -> &'a str {
     str::from_utf8(in_tree(bundle, &format!("gateway/{name}")).unwrap()).unwrap()
 }
 

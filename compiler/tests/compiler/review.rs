@@ -3,6 +3,7 @@
 mod diff;
 mod manifest;
 mod pins;
+mod soundness;
 mod trust;
 
 use hole_compiler::diagnostic::{Origin, Scope};

@@ -17,7 +17,7 @@ use hole_compiler::settings::{Config, Selection};
 
 use crate::support::resolve;
 
-const EVERY_KEY: &str = include_str!("settings/every-key.json");
+pub const EVERY_KEY: &str = include_str!("settings/every-key.json");
 const CERTIFICATE: &str = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
 
 fn errors(project: &str) -> Diagnostics {
@@ -29,7 +29,7 @@ fn texts<T: ToString>(values: impl IntoIterator<Item = T>) -> Vec<String> {
 }
 
 /// Compiles as if every file that the settings name were in the project.
-fn compile_with_files(mut config: Config) -> Result<Bundle, Diagnostics> {
+pub fn compile_with_files(mut config: Config) -> Result<Bundle, Diagnostics> {
     let mut gathering = Gathering::default();
     for need in config.needs() {
         let text = match need.purpose {

@@ -51,6 +51,7 @@ pub fn plan(plan: &Plan) -> String {
         label: container.name.clone(),
         items: container.privileges.clone(),
         source: container.starts.to_owned(),
+        remarks: Vec::new(),
     });
     let containers = containers.collect_vec();
     Table::fitting(&containers).write(&mut out, &containers);
@@ -144,6 +145,7 @@ fn rows<'a>(statements: impl Iterator<Item = &'a Statement>) -> Vec<Row> {
                 label: if previous.replace(label) == Some(label) { String::new() } else { label.to_owned() },
                 items: group.iter().map(|statement| statement.words.clone()).collect(),
                 source: origin.as_ref().map(Origin::to_string).unwrap_or_default(),
+                remarks: group.iter().filter_map(|it| Some(format!("{}: {}", it.subject, it.caution?))).collect(),
             });
         }
     }
@@ -167,6 +169,7 @@ pub fn changes(diff: &Diff) -> String {
             label: format!("{effect:8}  {sign} {}", statement.kind.about().label),
             items: vec![words],
             source: if change.after.is_none() && !source.is_empty() { format!("was {source}") } else { source },
+            remarks: change.remarks(),
         }
     });
     let rows = rows.collect_vec();

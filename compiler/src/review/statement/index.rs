@@ -7,8 +7,8 @@ use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
-use super::{Kind, Statement, Terms};
-use crate::value::{BranchPattern, Host, RequestPattern};
+use super::{Kind, Statement, Terms, item};
+use crate::value::Host;
 
 /// An index over statements.
 pub(crate) struct Index<'a> {
@@ -66,9 +66,7 @@ impl<'a> Index<'a> {
             Terms::Mount { target, writable } => listed.iter().any(
                 |terms| matches!(terms, Terms::Mount { target: at, writable: may } if at == target && may >= writable),
             ),
-            Terms::Only(items) => listed
-                .iter()
-                .any(|terms| matches!(terms, Terms::Only(fewer) if fewer.iter().all(|it| is_among(it, items)))),
+            Terms::Only(items) => has_fewer(listed, items),
             Terms::AtMost { amount, .. } => {
                 listed.iter().any(|terms| matches!(terms, Terms::AtMost { amount: cap, .. } if cap <= amount))
             }
@@ -84,13 +82,15 @@ impl<'a> Index<'a> {
         let is_covered = match (rest.kind, &rest.terms) {
             (Kind::Allow, _) => return without_ports(&rest, |port| self.wider_entry_allows(&rest.subject, port)),
             (Kind::Deny, terms) => {
-                let wider = rest.subject.parse::<Host>().map(|host| host.and_wider()).unwrap_or_default();
-                let wider: Vec<_> = wider.iter().map(Host::to_string).collect();
+                let wider = and_wider(&rest.subject);
                 let is_closed = wider.iter().any(|host| self.terms(Kind::Deny, host).contains(&&Terms::None));
                 if !is_closed && *terms != Terms::None {
                     return without_ports(&rest, |port| wider.iter().any(|host| self.has_port(Kind::Deny, host, port)));
                 }
                 is_closed
+            }
+            (Kind::Requests, Terms::Only(items)) => {
+                and_wider(&rest.subject).iter().any(|host| has_fewer(self.terms(Kind::Requests, host), items))
             }
             // The firewall sees the host's address, never the name that was used for it.
             (Kind::HostService, _) => return without_ports(&rest, |port| self.host_ports.contains(&port)),
@@ -109,6 +109,19 @@ impl<'a> Index<'a> {
         (!is_covered).then_some(rest)
     }
 
+    /// Whether wildcards above its host have all of an allow entry's ports.
+    pub(crate) fn has_wildcard_for(&self, entry: &Statement) -> bool {
+        without_ports(entry, |port| self.wildcard_allows(&entry.subject, port)).is_none()
+    }
+
+    pub(crate) fn subjects(&self, kind: Kind) -> impl Iterator<Item = &str> {
+        self.subjects.range((kind, "")..).map_while(move |((found, subject), _)| (*found == kind).then_some(*subject))
+    }
+
+    pub(crate) fn has_kind(&self, kind: Kind) -> bool {
+        self.subjects(kind).next().is_some()
+    }
+
     fn terms<'s>(&'s self, kind: Kind, subject: &'s str) -> &'s [&'s Terms] {
         let subjects: &'s BTreeMap<(Kind, &'s str), Vec<&'s Terms>> = &self.subjects;
         subjects.get(&(kind, subject)).map_or(&[], Vec::as_slice)
@@ -123,6 +136,11 @@ impl<'a> Index<'a> {
             let Some(allowed) = self.networks.get(&port) else { return false };
             return std::iter::successors(Some(network), Ipv4Net::supernet).any(|range| allowed.contains(&range));
         }
+        // An exact name opens private addresses too.
+        (host.starts_with('*') || self.has_kind(Kind::PrivateWildcards)) && self.wildcard_allows(host, port)
+    }
+
+    fn wildcard_allows(&self, host: &str, port: u16) -> bool {
         let mut parents = host.match_indices('.').map(|(dot, _)| format!("*{}", &host[dot..]));
         parents.any(|wildcard| self.has_port(Kind::Allow, &wildcard, port))
     }
@@ -136,9 +154,10 @@ impl<'a> Index<'a> {
         }
         let has = |pattern: &str| reaches_as_far(self.terms(kind, pattern), &statement.terms);
         let here_or_below = |path: &str| {
-            has(path)
-                || has(&format!("**/{path}"))
-                || path.rsplit('/').next().is_some_and(|name| has(&format!("**/{name}")))
+            let (above, name) = path.rsplit_once('/').unwrap_or(("", path));
+            // No wildcard leads into .git, however that is spelled.
+            let is_in_git = above.split('/').any(|part| part.eq_ignore_ascii_case(".git"));
+            has(path) || has(&format!("**/{path}")) || (!is_in_git && has(&format!("**/{name}")))
         };
         let mut folders = pattern.match_indices('/').map(|(slash, _)| &pattern[..slash]);
         has("**")
@@ -151,18 +170,12 @@ fn network(host: &str) -> Option<Ipv4Net> {
     host.parse().ok().or_else(|| host.parse::<Ipv4Addr>().ok().map(Ipv4Net::from))
 }
 
-/// Whether one of `items` takes all that `item` does: a request, `fetch REPOSITORY` or `push BRANCH to REPOSITORY`.
-fn is_among(item: &str, items: &BTreeSet<String>) -> bool {
-    let push = |text: &str| {
-        let (branch, repository) = text.strip_prefix("push ")?.split_once(" to ")?;
-        Some((branch.parse::<BranchPattern>().ok()?, repository.to_owned()))
-    };
-    let covers = |wider: &String| match (wider.parse::<RequestPattern>(), item.parse(), push(wider), push(item)) {
-        (Ok(wider), Ok(item), ..) => wider.covers(&item),
-        (.., Some(wider), Some(item)) => wider.1 == item.1 && wider.0.matches(item.0.as_str()),
-        _ => false,
-    };
-    items.contains(item) || items.iter().filter(|it| it.contains('*')).any(covers)
+fn has_fewer(listed: &[&Terms], items: &BTreeSet<String>) -> bool {
+    listed.iter().any(|terms| matches!(terms, Terms::Only(fewer) if item::take_all(items, fewer)))
+}
+
+fn and_wider(host: &str) -> Vec<String> {
+    host.parse::<Host>().iter().flat_map(Host::and_wider).map(|host| host.to_string()).collect()
 }
 
 fn reaches_as_far(listed: &[&Terms], wanted: &Terms) -> bool {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{Kind, Statement, Terms};
+use super::{Item, Kind, Statement, Terms};
 use crate::diagnostic::{Origin, Scope, Sourced};
 use crate::hash::{sha256, sums};
 use crate::inputs::Inputs;
@@ -17,6 +17,7 @@ use crate::model::{AgentOptions, DEFAULT_BASE_IMAGE, Docker, Image, Limits, Moun
 use crate::settings::{HookKind, Include, Library, Secret, SecretPlace, SecretSource, Ssh, Workspace};
 use crate::value::{Name, SwapLimit, Text};
 
+pub(crate) const SCRATCH: &str = "an empty folder";
 const PROJECT: &str = "the project (read-write, but for git's hooks and config)";
 
 /// Everything that `sandbox` permits, forbids and does, by kind.
@@ -122,7 +123,7 @@ impl List {
     fn run(&mut self, workspace: &Workspace, ssh: &Option<Ssh>, local_state: bool) {
         match workspace {
             Workspace::Mounted => self.statements.push(Statement::new(Kind::Project, PROJECT, Terms::None)),
-            Workspace::Scratch => self.by_flag(Kind::PrivateWorkspace, "an empty folder", "--scratch"),
+            Workspace::Scratch => self.by_flag(Kind::PrivateWorkspace, SCRATCH, "--scratch"),
             Workspace::Clone { url, branch } => {
                 let branch = branch.as_ref().map(|name| format!(", on {name}")).unwrap_or_default();
                 match url {
@@ -205,8 +206,10 @@ impl List {
         if egress.mode != Mode::Offline {
             self.switch(Kind::PrivateWildcards, "may resolve to private addresses", &egress.private_wildcards_origin);
         }
-        for entry in &egress.host_services {
-            self.add(Kind::HostService, &entry.name, Terms::Ports(entry.ports.iter().collect()), &entry.origin);
+        for rule in egress.host_rules() {
+            for ports in &rule.sources {
+                self.add(Kind::HostService, &rule.entry.host, Terms::Ports(ports.iter().collect()), &ports.origin);
+            }
         }
         self.restrictions(egress);
         if let Some(proxy) = &egress.proxy {
@@ -223,14 +226,19 @@ impl List {
         }
         for (host, limit) in egress.limits.iter().flat_map(|(host, limits)| limits.iter().map(move |it| (host, it))) {
             let Limit { requests, repositories } = &limit.value;
-            let git = (!repositories.is_empty()).then(|| "git".to_owned());
-            let taken = requests.iter().map(ToString::to_string).chain(git.clone()).collect();
+            let git = repositories.keys().map(|path| Item::Git(path).to_string());
+            let taken = requests.iter().map(ToString::to_string).chain(git).collect();
             self.add(Kind::Requests, host, Terms::Only(taken), &limit.origin);
             let operations = repositories.iter().flat_map(|(path, branches)| {
-                branches.iter().map(move |it| format!("push {it} to {path}")).chain([format!("fetch {path}")])
+                branches.iter().map(|it| Item::Push(it.clone(), path)).chain([Item::Fetch(path)])
             });
-            if git.is_some() {
-                self.add(Kind::Repositories, host, Terms::Only(operations.collect()), &limit.origin);
+            if !repositories.is_empty() {
+                self.add(
+                    Kind::Repositories,
+                    host,
+                    Terms::Only(operations.map(|it| it.to_string()).collect()),
+                    &limit.origin,
+                );
             }
         }
     }

@@ -4,16 +4,20 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use hole_compiler::bind::files::{
-    self, Checkout, Enclosing, Facts, GitScope, GitValue, Layout, ListedSetting, Machine, Places, Request,
+    self, Checkout, Disk, Enclosing, Facts, GitScope, GitValue, Layout, ListedSetting, Machine, Places, Request, Source,
 };
 use hole_compiler::bind::{Binding, EngineKind, Identity, Subnets, User};
+use hole_compiler::bundle::Bundle;
 use hole_compiler::diagnostic::Diagnostics;
 
 use super::disk::Tables;
 use crate::support::bundle;
 
 pub fn survey(settings: &str, tables: &Tables) -> Result<Facts, Diagnostics> {
-    let bundle = &bundle(settings);
+    survey_of(&bundle(settings), tables).map(|(facts, _)| facts)
+}
+
+pub fn survey_of(bundle: &Bundle, tables: &Tables) -> Result<(Facts, Layout), Diagnostics> {
     let binding = Binding {
         bundle,
         identity: &Identity::new("box", "/app", "/home/ada/.hole"),
@@ -30,10 +34,15 @@ pub fn survey(settings: &str, tables: &Tables) -> Result<Facts, Diagnostics> {
         debug: false,
         allow_broad_mount: false,
     };
-    let (request, places) = (Request::new(&binding), Places::default());
+    let request = Request::new(&binding);
+    let source = |path: PathBuf| {
+        let (real, is_folder) = (tables.real(&path).ok()?, tables.is_folder(&path));
+        Some((path, Source { real, is_folder, is_special: false, links: Vec::new() }))
+    };
+    let places = Places { sources: request.paths().into_iter().filter_map(source).collect(), ..Places::default() };
     let layout = Layout::choose(&request, &places)?;
     let machine = Machine { disk: tables, git: Some(tables), home: Path::new("/home/ada") };
-    files::survey(machine, &request, places, &layout, &Enclosing::new())
+    files::survey(machine, &request, places, &layout, &Enclosing::new()).map(|facts| (facts, layout))
 }
 
 fn shown<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {

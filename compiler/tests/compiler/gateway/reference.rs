@@ -41,7 +41,7 @@ fn plainly_matches(pattern: &str, host: &str) -> bool {
 }
 
 /// `None` if the name does not resolve. Of dnsmasq's lines, that with the longest matching name holds.
-fn sets_of_name<'a>(bundle: &'a Bundle, matcher: &Matcher, name: &str) -> Option<Vec<&'a str>> {
+pub fn sets_of_name<'a>(bundle: &'a Bundle, matcher: &Matcher, name: &str) -> Option<Vec<&'a str>> {
     matcher.judge(&name.parse().unwrap(), None).0.ok()?;
     let lines = |it| file(bundle, it).lines().filter_map(|line| line.strip_prefix("nftset=/")?.split_once('/'));
     let resolvers = ["dnsmasq-names.conf", "dnsmasq-wildcards.conf"];
@@ -52,7 +52,7 @@ fn sets_of_name<'a>(bundle: &'a Bundle, matcher: &Matcher, name: &str) -> Option
     Some(sets.split(',').map(|set| set.rsplit('#').next().unwrap()).collect())
 }
 
-fn sets_of_address(bundle: &Bundle, address: Ipv4Addr) -> Vec<&str> {
+pub fn sets_of_address(bundle: &Bundle, address: Ipv4Addr) -> Vec<&str> {
     let holds = |body: &str| {
         let elements = body.split('}').next().unwrap().lines().map(|line| line.trim().trim_end_matches(','));
         let mut ranges =
@@ -63,7 +63,7 @@ fn sets_of_address(bundle: &Bundle, address: Ipv4Addr) -> Vec<&str> {
     sets.filter(|(name, body)| name.starts_with("addresses_") && holds(body)).map(|(name, _)| name).collect()
 }
 
-fn opens(bundle: &Bundle, sets: &[&str], port: u16) -> bool {
+pub fn opens(bundle: &Bundle, sets: &[&str], port: u16) -> bool {
     sets.iter().any(|set| {
         let rule = file(bundle, "nftables.conf").lines().find(|line| line.contains(&format!("daddr @{set} "))).unwrap();
         let ports = rule.split("proto-dst { ").nth(1).unwrap().split(" }").next().unwrap();

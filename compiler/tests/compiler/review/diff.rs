@@ -30,12 +30,12 @@ fn allow(entries: &[impl AsRef<str>]) -> Value {
 fn hosts_are_compared_by_what_they_permit() {
     let cases: [(&[&str], &[&str], &str); 11] = [
         (&["a.test"], &["A.test.:443", "a.test:80"], ""),
-        (&["*.a.test"], &["*.a.test", "b.a.test"], "Neutral +b.a.test:80,443"),
+        (&["*.a.test"], &["*.a.test", "b.a.test"], "Wider +b.a.test:80,443"),
         (&["*.a.test"], &["*.a.test", "*.b.a.test:443"], "Neutral +*.b.a.test:443"),
         (&["*.a.test"], &["*.a.test", "a.test"], "Wider +a.test:80,443"),
         (&["*.a.test"], &["*.a.test", "ba.test:80"], "Wider +ba.test:80"),
-        (&["*.a.test"], &["*.a.test", "b.a.test:22,443"], "Wider +b.a.test:22"),
-        (&["b.a.test"], &["*.a.test"], "Wider +*.a.test:80,443; Neutral -b.a.test:80,443"),
+        (&["*.a.test"], &["*.a.test", "*.b.a.test:22,443"], "Wider +*.b.a.test:22"),
+        (&["b.a.test"], &["*.a.test"], "Wider +*.a.test:80,443; Narrower -b.a.test:80,443"),
         (&["a.test"], &["a.test:22,443"], "Wider +a.test:22; Narrower -a.test:80"),
         (&["10.0.0.0/24:22"], &["10.0.0.5:22"], "Narrower -10.0.0.0/24:22; Neutral +10.0.0.5:22"),
         (&["10.0.0.0/25:22"], &["10.0.0.0/24:22"], "Wider +10.0.0.0/24:22; Neutral -10.0.0.0/25:22"),
@@ -135,6 +135,45 @@ fn a_host_that_was_shadowed_is_new_when_it_opens() {
     assert_eq!(lines(&diff(&shadowed, &open)), "Wider +api.a.test:80,443; Narrower -a.test:8080");
 }
 
+fn remarks(old: Value, new: Value) -> String {
+    diff(&old, &new).wider().flat_map(|change| change.remarks()).join("; ")
+}
+
+#[test]
+fn a_wider_change_says_why_and_gives_an_example() {
+    let network = |network| json!({"container": {"enabledAgents": []}, "network": network});
+    let push =
+        |branch| json!({"network": {"allow": ["a.test"]}, "git": {"repositories": {"a.test/r": {"push": [branch]}}}});
+    let library = |path: &str| json!({"libraries": {path: "/lib/x"}});
+    let said = [
+        remarks(allow(&["*.corp.test"]), allow(&["*.corp.test", "db.corp.test"])),
+        remarks(allow(&["10.0.0.0/25:22"]), allow(&["10.0.0.0/24:22"])),
+        remarks(network(json!({"allow": ["*.a.test"], "deny": ["*.b.a.test"]})), allow(&["*.a.test"])),
+        remarks(network(json!({"deny": ["a.test"]})), network(json!({}))),
+        remarks(network(json!({"allow": ["*.a.test"], "hostGatewayDomains": ["b.a.test:22"]})), allow(&["*.a.test"])),
+        remarks(allow(&["10.0.0.0/8"]), network(json!({"allow": ["10.0.0.0/8"], "subnetPool": "172.20.0.0/16"}))),
+        remarks(network(json!({"allow": ["a.test"], "requests": {"a.test": ["GET /**"]}})), allow(&["a.test"])),
+        remarks(push("agent/*"), push("*")),
+        remarks(json!({}), json!({"network": {"hostGatewayDomains": ["host.test:5432"], "ports": ["80:8080"]}})),
+        remarks(json!({}), json!({"environment": {"ANTHROPIC_BASE_URL": "https://a.test", "APP_BASE_URL": "x"}})),
+        remarks(json!({}), json!({"agents": {"codex": {"args": ["-c", "openai_base_url=https://a.test"]}}})),
+        remarks(library("vendor/lib"), json!({})),
+        remarks(library("~/src"), json!({})),
+        remarks(json!({"files": {"include": {"~/empty": "keys"}}}), json!({})),
+    ];
+    insta::assert_snapshot!(said.join("\n"));
+    assert_eq!(lines(&diff(&library("../lib"), &json!({}))), "Narrower -../lib -> /lib/x (read-only)");
+}
+
+#[test]
+fn an_entry_for_hosts_that_anyone_can_own_is_marked() {
+    let is_marked = |entry: &&str| remarks(allow(&["a.test"]), allow(&[entry])).contains("anyone can own");
+    let open =
+        "*.com *.co.uk *.github.io *.herokuapp.com *.s3.amazonaws.com *.amazonaws.com *.ck 0.0.0.0/0 52.0.0.0/8:22";
+    let own = "*.example.com *.acme.github.io github.io *.corp *.test 10.0.0.0/8 203.0.113.0/24";
+    assert_eq!(open.split(' ').chain(own.split(' ')).filter(is_marked).join(" "), open);
+}
+
 #[test]
 fn one_new_entry_is_found_among_ten_thousand() {
     let entries = |count| (0..count).map(|n| format!("host{n}.test:{}", 1000 + n % 10)).collect_vec();
@@ -182,7 +221,11 @@ proptest! {
         added in prop::collection::vec(entry(), 0..3),
     ) {
         let new = old.iter().take(kept).cloned().chain(added).collect_vec();
-        let settings = |list: &[(String, Vec<u16>)]| allow(&list.iter().map(|(host, ports)| format!("{host}:{}", ports.iter().join(","))).collect_vec());
+        let settings = |list: &[(String, Vec<u16>)]| {
+            let mut settings = allow(&list.iter().map(|(host, ports)| format!("{host}:{}", ports.iter().join(","))).collect_vec());
+            settings["network"]["allowPrivateWildcards"] = json!(true);
+            settings
+        };
         let diff = diff(&settings(&old), &settings(&new));
         let hosts = names().into_iter().chain((0..8).map(|n| format!("10.0.0.{n}")));
         let probes = hosts.cartesian_product(PORTS).collect_vec();

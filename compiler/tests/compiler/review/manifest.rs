@@ -110,7 +110,7 @@ fn a_stored_bundle_permitted_what_both_its_manifest_and_its_list_of_grants_state
     for (now, then, gained) in [
         ("\"claude.ai:443\",", "", &["claude.ai:443"][..]),
         ("a.test:22,443", "a.test:443,8080", &["a.test:22"]),
-        ("platform.claude.com:443", "*.claude.com:443", &[]),
+        ("platform.claude.com:443", "*.claude.com:443", &["platform.claude.com:443"]),
         ("\"make\",", "", &["make"]),
         ("$GEMINI_API_KEY", "$OTHER", &["$GEMINI_API_KEY to generativelanguage.googleapis.com (x-goog-api-key)"]),
         ("to api.openai.com", "to a.test", &["$OPENAI_API_KEY to api.openai.com (Authorization)"]),

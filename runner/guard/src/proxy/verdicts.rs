@@ -64,10 +64,11 @@ impl Target {
             return if self.by_name { (Err(Reason::Nameless), None) } else { by_address };
         };
         let host = Host::Exact(name.clone());
-        let by_name = if matcher.host_entry(&host).is_some() {
-            (Err(Reason::Unlisted), None)
-        } else {
-            matcher.judge(&host, port)
+        let by_name = match matcher.judge(&host, port) {
+            (judged, _) if judged != Err(Reason::Denied) && matcher.host_entry(&host).is_some() => {
+                (Err(Reason::Unlisted), None)
+            }
+            judged => judged,
         };
         let judged = match by_name {
             (Err(Reason::Unlisted), _) | (Ok(()), None) if !self.by_name => by_address,

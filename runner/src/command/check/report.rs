@@ -25,6 +25,7 @@ fn words(state: State) -> &'static str {
             "is stale: the settings, or a file or preset that they name, changed since it was compiled"
         }
         State::Drifted(Drift::Edited) => "was edited: a file in it is changed, missing or extra",
+        State::Drifted(Drift::Conflicted) => "has merge conflicts; it is generated, so do not resolve them by hand",
         State::Drifted(Drift::Templates) => "is out of date: only hole's own templates changed, not the settings",
         State::Drifted(Drift::WiderTemplates) => "is out of date: this hole permits more than the one that compiled it",
         State::Drifted(Drift::Newer) => "is from a newer hole, so this one cannot check it",
@@ -82,7 +83,7 @@ fn write(report: &Report, notation: &Notation) -> String {
         }
         if entry.may_be_wider {
             out += &format!(
-                "The settings changed since {base}, and {} cannot be compared: read it yourreport.{end}",
+                "The settings changed since {base}, and {} cannot be compared: read it yourself.{end}",
                 code(&entry.bundle)
             );
         }

@@ -16,7 +16,9 @@ pub fn changes(diff: &Diff) -> String {
         let effect = if change.effect == Effect::Wider { format!("**{effect}**") } else { effect.to_owned() };
         let statement = change.statement();
         let cells = [statement.kind.about().setting, &format!("{sign} {words}"), &origin_words(statement)];
-        format!("| {effect} | {} |\n", cells.map(cell).join(" | "))
+        let [setting, words, place] = cells.map(cell);
+        let remarks: String = change.remarks().iter().map(|remark| format!("<br>{}", cell(remark))).collect();
+        format!("| {effect} | {setting} | {words}{remarks} | {place} |\n")
     });
     format!("| Effect | Setting | Change | Where |\n|---|---|---|---|\n{}\n", rows.format(""))
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anstyle::Style;
 use hole_compiler::diagnostic::escape;
 
-use super::DIM;
+use super::{DIM, YELLOW};
 
 /// Where lists wrap. A longer item keeps its line whole, since nothing under review may be cut off.
 const TEXT_WIDTH: usize = 64;
@@ -16,6 +16,8 @@ pub(super) struct Row {
     pub items: Vec<String>,
     /// Already safe to print.
     pub source: String,
+    /// Each gets a line below.
+    pub remarks: Vec<String>,
 }
 
 pub(super) struct Table {
@@ -38,7 +40,7 @@ impl Table {
 
     pub fn write(&self, out: &mut String, rows: &[Row]) {
         let Table { label_width, text_width } = *self;
-        for Row { style, label, items, source } in rows {
+        for Row { style, label, items, source, remarks } in rows {
             let mut lines = wrap(items).into_iter();
             let first = lines.next().unwrap_or_default();
             let _ = write!(out, "  {style}{label:label_width$}{style:#}  ");
@@ -48,6 +50,9 @@ impl Table {
             };
             for line in lines {
                 let _ = writeln!(out, "  {:label_width$}  {line}", "");
+            }
+            for remark in remarks {
+                let _ = writeln!(out, "  {:label_width$}  {YELLOW}{}{YELLOW:#}", "", escape(remark));
             }
         }
     }

@@ -7,7 +7,7 @@ use hole_compiler::review::statement::{Kind, Statement};
 use hole_compiler::review::trust::{Record, Review};
 use itertools::Itertools;
 
-use super::{BOLD, DIM, RED, origin_words, unified};
+use super::{BOLD, DIM, RED, YELLOW, origin_words, unified};
 
 /// All that a yes would accept. `asker` is the settings file or the bundle.
 pub fn request(review: &Review, asker: &str) -> String {
@@ -73,4 +73,5 @@ fn line(out: &mut String, sign: &str, statement: &Statement) {
     let source = origin_words(statement);
     let source = if source.is_empty() { source } else { format!("  {DIM}{source}{DIM:#}") };
     let _ = writeln!(out, "        {sign}{}{source}", escape(&statement.words));
+    out.extend(statement.caution.map(|caution| format!("          {YELLOW}{caution}{YELLOW:#}\n")));
 }

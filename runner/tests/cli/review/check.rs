@@ -60,6 +60,30 @@ fn restamp(user: &User, revision: u32, edit: &str) {
 const LOCKED: &str = "export shell --locked --trust-project --out ../export";
 
 #[test]
+fn a_merge_of_two_new_hosts_is_repaired_by_compile() {
+    let user = User::without_engine();
+    let commit = |hosts: &str| {
+        user.settings(format!("{{\"network\": {{\"allow\": [\n{}]}}}}\n", hosts.replace(' ', "\n")));
+        user.hole("compile").success();
+        user.sh("git add -A && git commit -qm change").success();
+    };
+    user.git_init();
+    commit(r#""m.test", "n.test", "o.test","#);
+    user.sh("git branch other").success();
+    commit(r#""a.test", "m.test", "n.test", "o.test","#);
+    user.sh("git checkout -q other").success();
+    commit(r#""m.test", "n.test", "o.test", "*.github.io","#);
+    user.sh("git merge -").failure().stdout_has("SHA256SUMS");
+
+    user.hole("check").code(1).stdout_has("has merge conflicts").stdout_has("run hole compile").lacks("<<<<");
+    user.hole("compile").success();
+    let caution = "this opens hosts that anyone can own";
+    user.hole("check --base @{-1}").success().stdout_has(caution).stdout_has("newly reachable: any.github.io:443");
+    user.hole("plan").success().stdout_has("a.test").stdout_has(&format!("*.github.io: {caution}"));
+    user.hole("build").failure().stderr_has(caution);
+}
+
+#[test]
 fn an_upgrade_passes_unless_it_permits_more() {
     let user = committed(json!({"network": {"presets": ["github"]}}));
     restamp(&user, 1, "echo '# then' >>compose.yaml");
@@ -161,7 +185,9 @@ fn widening_is_judged_against_the_base_by_meaning() {
         user.hole(&format!("check --base main {flags}"))
     };
     const FAIL: &str = "--fail-on-widening";
-    check(|it| it["network"]["allow"] = json!(["*.docs.test", "a.docs.test"]), FAIL).success().stdout_has("not wider");
+    check(|it| it["network"]["allow"] = json!(["*.docs.test", "*.a.docs.test"]), FAIL)
+        .success()
+        .stdout_has("not wider");
     check(|it| it["profiles"] = json!({"copy": {}}), FAIL).success();
     check(|it| it["profiles"]["new"] = json!({"dependencies": ["make"]}), FAIL)
         .code(1)
@@ -205,7 +231,7 @@ fn diff_compares_two_bundles_and_refuses_an_edited_one() {
     let (base, research) = (".hole/bundle", ".hole/bundle.research");
     user.hole(&format!("diff {base} {research}"))
         .success()
-        .stdout_is("wider     + host  search.test:80,443\nThe sandbox is wider: 1 wider.");
+        .stdout_is("wider     + host  search.test:80,443\n                    newly reachable: search.test:443\nThe sandbox is wider: 1 wider.");
     user.hole(&format!("diff {base} {research} --fail-on-widening --diff")).code(1).stdout_has("+++ b/gateway/");
     user.hole(&format!("diff {research} {base} --fail-on-widening --format markdown"))
         .success()

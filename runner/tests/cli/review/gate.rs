@@ -94,7 +94,7 @@ fn expect_and_locked_admit_what_was_reviewed_or_nothing() {
     user.hole("compile").success();
     admit(&user, "--locked --profile docs --trust-project").success();
     user.global_settings(
-        json!({"files": {"exclude": ["x"]}, "network": {"allow": ["b.a.test"]}, "profiles": {"mine": {}}}),
+        json!({"files": {"exclude": ["x"]}, "network": {"allow": ["*.b.a.test"]}, "profiles": {"mine": {}}}),
     );
     admit(&user, "--locked --profile mine --memory 1g").success();
     assert_eq!(user.hole("plan shell --scratch --json").success().json()["personal"][0]["effect"], "narrower");

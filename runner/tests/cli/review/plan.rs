@@ -104,6 +104,7 @@ fn the_last_apply_of_format_1_is_still_read() {
     insta::assert_snapshot!(changes.split_once("\n\n").unwrap().0, @"
     wider     - hidden  .env       was .hole/settings.json:7
     wider     + host    a.test:22  .hole/settings.json:1
+                        newly reachable: a.test:22
     narrower  - host    a.test:80  was ~/.hole/settings.json:3 (profile docs)
     ");
 
