@@ -76,13 +76,15 @@ struct Segment {
 pub struct Matcher {
     rules: Vec<Rule>,
     segments: Vec<Segment>,
+    /// The segment of each glob in the two sets. A lone `*` is in neither, or each name would match dozens.
+    globbed: Vec<usize>,
     names: GlobSet,
     folded_names: GlobSet,
 }
 
-/// The segments that names in one folder are matched against, in order.
+/// The segments that names in one folder are matched against, in order, and those of them that match any name.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct State(Vec<usize>);
+pub struct State(Vec<usize>, Vec<usize>);
 
 /// Those of them that one name matches.
 pub struct Hits(Vec<usize>);
@@ -93,6 +95,7 @@ impl Matcher {
         let glob = |text: &str| GlobBuilder::new(text).backslash_escape(true).build();
         let rules: Vec<_> = rules.into_iter().collect();
         let (mut segments, mut names, mut folded) = (Vec::new(), GlobSetBuilder::new(), GlobSetBuilder::new());
+        let mut globbed = Vec::new();
         for (index, rule) in rules.iter().enumerate() {
             let (parts, folders_only) = split(rule);
             let mut any_depth = false;
@@ -101,30 +104,39 @@ impl Matcher {
                     any_depth = true;
                     continue;
                 }
-                let exact = glob(part).map_err(unusable)?;
-                // A range such as `[Z-a]` has no folded form.
-                folded.add(glob(&fold(part)).unwrap_or_else(|_| exact.clone()));
-                names.add(exact);
+                if *part != "*" {
+                    let exact = glob(part).map_err(unusable)?;
+                    // A range such as `[Z-a]` has no folded form.
+                    folded.add(glob(&fold(part)).unwrap_or_else(|_| exact.clone()));
+                    names.add(exact);
+                    globbed.push(segments.len());
+                }
                 let is_last = place + 1 == parts.len();
                 segments.push(Segment { rule: index, text: part.to_string(), any_depth, is_last, folders_only });
                 any_depth = false;
             }
         }
         let (names, folded_names) = (names.build().map_err(unusable)?, folded.build().map_err(unusable)?);
-        Ok(Self { rules, segments, names, folded_names })
+        Ok(Self { rules, segments, globbed, names, folded_names })
     }
 
     pub fn root(&self) -> State {
-        State((0..self.segments.len()).filter(|&at| at == 0 || self.segments[at - 1].is_last).collect())
+        self.state((0..self.segments.len()).filter(|&at| at == 0 || self.segments[at - 1].is_last).collect())
+    }
+
+    fn state(&self, segments: Vec<usize>) -> State {
+        let wild = segments.iter().copied().filter(|&at| self.segments[at].text == "*").collect();
+        State(segments, wild)
     }
 
     pub fn hits(&self, state: &State, name: &Name) -> Hits {
-        let is_sought = |hit: &usize| state.0.binary_search(hit).is_ok();
-        let mut hits = self.names.matches(name.exact);
-        hits.retain(is_sought);
+        let sought = |globs: Vec<usize>| {
+            globs.into_iter().map(|glob| self.globbed[glob]).filter(|hit| state.0.binary_search(hit).is_ok())
+        };
+        let mut hits: Vec<_> = sought(self.names.matches(name.exact)).chain(state.1.iter().copied()).collect();
         if !name.folded.is_empty() {
-            let mut others = self.folded_names.matches(&*name.folded);
-            others.retain(|hit| is_sought(hit) && !hits.contains(hit));
+            let others = sought(self.folded_names.matches(&*name.folded));
+            let others: Vec<_> = others.filter(|hit| !hits.contains(hit)).collect();
             if !others.is_empty() && name.has_other_spellings() {
                 hits.extend(others);
             }
@@ -160,7 +172,7 @@ impl Matcher {
         }
         inside.sort_unstable();
         inside.dedup();
-        (!inside.is_empty()).then_some(State(inside))
+        (!inside.is_empty()).then(|| self.state(inside))
     }
 
     /// What is left, in this state, of each glob of a role.
