@@ -201,7 +201,7 @@ impl Journal {
         for number in twins.into_iter().chain(ticket.map(|it| it.0)) {
             let slot = &mut self.slots[number as usize];
             // An entry whose path no longer has this file has a stamp of another kind, or none.
-            if ticket == Some(Ticket(number)) || slot.stamp.kind() == Some(Kind::File) {
+            if ticket == Some(Ticket(number)) || slot.stamp.kind() == stat.map(Stat::kind) {
                 slot.has.take_if(|bytes| stat.is_none() || !self.uncopied.contains_key(bytes));
                 slot.stamp = Stamp::of(stat);
                 self.finish(Some(Ticket(number)).filter(|it| Some(*it) != ticket));
@@ -228,7 +228,7 @@ impl Journal {
             self.slots[to as usize].has = from.and_then(|it| self.slots[it.0 as usize].has);
             self.write_slot(to, self.slots[to as usize])?;
         }
-        if stat.kind() == Kind::File && (is_link || self.twins.contains_key(&stat.identity())) {
+        if !stat.is_folder() && (is_link || self.twins.contains_key(&stat.identity())) {
             let entries = &mut self.twins.entry(stat.identity()).or_default().entries;
             entries.retain(|number| Some(Ticket(*number)) != from);
             entries.extend(from.filter(|_| is_link).into_iter().chain(to).map(|it| it.0));
