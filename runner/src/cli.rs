@@ -40,9 +40,9 @@ pub enum Command {
     Approve(c::approve::Args),
     /// Show what the gateway allowed and refused
     Logs(c::logs::Args),
-    /// Show what a run added, changed and deleted, and what is held
+    /// Show what a run or a clone added, changed and deleted, and what is held
     Changes(c::changes::Args),
-    /// Review the held changes, and give them to the host
+    /// Review the held changes or a clone's work, and give them to the host
     Accept(c::accept::Args),
     /// Put back what a run changed
     Undo(c::undo::Args),

@@ -1,6 +1,8 @@
 //! A workspace in a volume instead of the project's folder, and the sandbox's SSH key.
 
+mod border;
 mod history;
+mod lfs;
 mod remote;
 mod ssh;
 
@@ -8,13 +10,16 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-pub use history::{HOST_BRANCHES, History, fetched_branches};
+pub use border::{Border, Passage};
+pub use history::{HOST_BRANCHES, History, fetched_branches, fetched_head};
+pub use lfs::{LARGEST_POINTER, lfs_object, lfs_path};
 pub use remote::Remote;
 
 use super::{Binding, Deployment};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::settings::Workspace;
 use crate::spec::{Mount, WORKSPACE};
+use crate::view::{Policy, Root, Rules};
 
 /// It holds a private key, so it can be neither printed nor serialized.
 #[derive(Clone, Default)]
@@ -57,14 +62,20 @@ fn mount_volume(binding: &Binding, deployment: &mut Deployment) -> Result<(), Di
     }
     // The image may have files at this path; they are not the agent's work.
     deployment.workspace_mounts.insert(0, Mount::empty_volume(WORKSPACE, project));
-    deployment.deliver_to_agent("sparse-checkout", sparse_checkout(binding));
+    deployment.deliver_to_agent("sparse-checkout", sparse_checkout(binding, Path::new(""))?);
     Ok(())
 }
 
-/// Everything but the tracked files that `files.exclude` names, in git's pattern format.
-fn sparse_checkout(binding: &Binding) -> String {
+/// Everything in a folder of the project but the tracked files that `files.exclude` names, in git's pattern format.
+pub fn sparse_checkout(binding: &Binding, folder: &Path) -> Result<String, Diagnostic> {
     let expansion = binding.expansion();
     let globs = binding.sandbox().mounts.project.exclude.iter().flat_map(|pattern| pattern.globs(&expansion));
-    let excluded = globs.map(|glob| format!("!/{}\n", glob.glob().replace(['\n', '\r'], "?"))).sorted().dedup();
-    std::iter::once("/*\n".to_owned()).chain(excluded).collect()
+    let mut globs = globs.map(|it| it.glob().to_owned()).collect_vec();
+    if folder.file_name().is_some() {
+        let root = Root { path: binding.project().to_owned(), hide: vec![globs], ..Root::default() };
+        let rules = Rules::new(&Policy { roots: vec![root], marks: Vec::new() })?;
+        globs = rules.hidden_below(&rules.place(&binding.project().join(folder), &|_| false));
+    }
+    let excluded = globs.iter().map(|glob| format!("!/{}\n", glob.replace(['\n', '\r'], "?"))).sorted().dedup();
+    Ok(std::iter::once("/*\n".to_owned()).chain(excluded).collect())
 }

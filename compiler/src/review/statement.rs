@@ -17,8 +17,8 @@ pub(crate) use index::Index;
 pub(crate) use item::Item;
 pub(crate) use kind::Role;
 pub use kind::{About, Kind, Section};
-pub(crate) use lower::SCRATCH;
 pub use lower::of;
+pub(crate) use lower::{SCRATCH, WITH_CHANGES};
 
 /// One thing that a sandbox permits, forbids or does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

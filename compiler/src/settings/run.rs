@@ -35,6 +35,9 @@ pub enum Workspace {
         url: Option<GitUrl>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         branch: Option<Branch>,
+        /// It starts with the project's uncommitted work.
+        #[serde(default, rename = "withChanges", skip_serializing_if = "std::ops::Not::not")]
+        with_changes: bool,
     },
     Scratch,
 }

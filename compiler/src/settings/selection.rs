@@ -34,9 +34,14 @@ impl Selection {
         let (new, old) = (self.overrides, earlier.overrides);
         let workspace = match (new.run.workspace, old.run.workspace) {
             (Workspace::Mounted, earlier) => earlier,
-            (Workspace::Clone { url, branch }, Workspace::Clone { url: old_url, branch: old_branch }) => {
-                Workspace::Clone { url: url.or(old_url), branch: branch.or(old_branch) }
-            }
+            (
+                Workspace::Clone { url, branch, with_changes },
+                Workspace::Clone { url: old_url, branch: old_branch, with_changes: had_changes },
+            ) => Workspace::Clone {
+                url: url.or(old_url),
+                branch: branch.or(old_branch),
+                with_changes: with_changes || had_changes,
+            },
             (later, _) => later,
         };
         let overrides = Overrides {

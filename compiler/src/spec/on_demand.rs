@@ -49,12 +49,26 @@ pub fn reader(image: Image) -> Container {
     }
 }
 
+/// The same, for a submodule of the workspace.
+pub fn reader_of(image: Image, folder: &str) -> Container {
+    Container { program: words(["git", "upload-pack", &format!("{WORKSPACE_MOUNT}/{folder}")]), ..reader(image) }
+}
+
 /// A reader that lists the unsaved work of a workspace which the agent sees at `path`.
 pub fn examiner(image: Image, path: &str) -> Container {
-    let script = hole_templates::file("workspace/unsaved").unwrap_or("exit 1");
+    with_script(image, "unsaved", [path, ""])
+}
+
+/// A reader that sends the files in which such a workspace differs from the tree `start`.
+pub fn comparer(image: Image, path: &str, start: &str) -> Container {
+    with_script(image, "changes", [path, start])
+}
+
+fn with_script(image: Image, name: &str, [first, second]: [&str; 2]) -> Container {
+    let parts = ["reading", name].map(|it| hole_templates::file(&format!("workspace/{it}")).unwrap_or("exit 1\n"));
     // A filter that the agent configured may never end.
     Container {
-        program: words(["timeout", "--signal=KILL", "240", "sh", "-c", script, "unsaved", path]),
+        program: words(["timeout", "--signal=KILL", "240", "bash", "-c", &parts.concat(), name, first, second]),
         ..reader(image)
     }
 }

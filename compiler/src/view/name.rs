@@ -36,6 +36,11 @@ impl<'a> Name<'a> {
         !self.folded.is_empty() && (!self.exact.is_ascii() || (self.ignores_case)())
     }
 
+    /// Whether some file system takes it for `.git`.
+    pub fn may_be_git(&self) -> bool {
+        [".git", "git~1"].contains(&&*self.folded)
+    }
+
     /// `other` is ASCII.
     pub(super) fn is(&self, other: &str) -> bool {
         self.exact == other || (self.folded.eq_ignore_ascii_case(other) && self.has_other_spellings())

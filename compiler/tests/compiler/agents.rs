@@ -194,8 +194,10 @@ fn two_projects_can_both_write_nothing_but_the_logins() {
     assert_eq!(in_both, logins);
     assert!(own.len() >= 6 && own.iter().all(|path| path.starts_with("state/")), "{own:?}");
 
-    for workspace in [Workspace::Scratch, Workspace::Clone { url: "https://git.example/a".parse().ok(), branch: None }]
-    {
+    for workspace in [
+        Workspace::Scratch,
+        Workspace::Clone { url: "https://git.example/a".parse().ok(), branch: None, with_changes: false },
+    ] {
         let mut selection = Selection::default();
         selection.overrides.run.workspace = workspace;
         let private = compile("", &settings, &selection, Inputs::default()).unwrap();

@@ -1,15 +1,18 @@
 //! What private workspaces and SSH keys add to a bundle and to a deployment.
 
-use hole_compiler::bind::workspace::{Facts, Remote, require_name};
+use std::path::Path;
+
+use hole_compiler::bind::workspace::{Border, Facts, Passage, Remote, require_name};
 use hole_compiler::bind::{self, Binding, Deployment, EngineKind, HostFacts, Identity, Subnets, User};
 use hole_compiler::bundle::Bundle;
 use hole_compiler::diagnostic::Diagnostics;
 use hole_compiler::inputs::Inputs;
 use hole_compiler::settings::{Ssh, Workspace};
+use hole_compiler::view::{Mark, Marked, Policy, Root};
 
 use crate::support::{config, in_tree};
 
-const CLONE: Workspace = Workspace::Clone { url: None, branch: None };
+const CLONE: Workspace = Workspace::Clone { url: None, branch: None, with_changes: false };
 
 fn bundle(settings: &str, ssh: Option<Ssh>) -> Bundle {
     let mut config = config(settings);
@@ -40,6 +43,32 @@ fn deploy(bundle: &Bundle, project: &str, workspace: Facts) -> Result<Deployment
 fn delivered(deployment: &Deployment, path: &str) -> String {
     let parcel = deployment.deliveries.values().find_map(|delivery| delivery.files.get(path)).unwrap();
     String::from_utf8(parcel.bytes.clone()).unwrap()
+}
+
+#[test]
+fn what_passes_between_a_clone_and_the_project_follows_every_policy_and_every_spelling() {
+    use Passage::{Closed, Free, Hidden, Protected, Shown};
+    let root = |hide: &str, protect: &str| {
+        let [hide, protect] = [hide, protect].map(|globs| vec![globs.split(' ').map(str::to_owned).collect()]);
+        Root { path: "/app".into(), is_guarded: true, hide, protect, ..Root::default() }
+    };
+    let mut border = Border::new("/app".as_ref(), "/app/home".as_ref());
+    let own = vec![Marked { path: "/app/.hole".into(), mark: Mark::Own }];
+    border.add(Policy { roots: vec![root("**/.env keys", "LICENSE")], marks: own }).unwrap();
+    border.add(Policy { roots: vec![root("later", "docs/law")], marks: Vec::new() }).unwrap();
+    for (paths, passage) in [
+        ("src/main.rs .gitattributes config app/HEADS", Free),
+        (".envrc a/.VSCode/tasks.json .hole/settings.json .gitmodules bare/config bare/hooks/x other/HEAD", Shown),
+        (".env a/.ENV .env~ later", Hidden),
+        ("LICENSE docs/law/a", Protected),
+        ("keys/a .git/config a/.GIT/x GIT~1/hooks/x .git. .g\u{200c}it/x ../out /out home/trust", Closed),
+    ] {
+        for path in paths.split(' ').map(Path::new) {
+            assert_eq!(border.judge(path, false, &|folder| folder == "bare"), passage, "{path:?}");
+            assert_eq!(border.hides(path), [Hidden, Closed].contains(&passage), "{path:?}");
+        }
+    }
+    assert_eq!(border.judge("link".as_ref(), true, &|_| false), Shown);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! `hole accept`: shows the held changes, and gives the host exactly those bytes.
 
+mod clone;
+
 use anyhow::Result;
 use hole_guard::files::Version;
 
@@ -23,6 +25,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
+    if let Some(instance) = args.target.private_workspace()? {
+        return clone::run(&instance, &args.choice, args.discard);
+    }
     let subject = args.target.find()?;
     let paths = subject.as_ref().map(|it| held::paths(&it.archive)).transpose()?.unwrap_or_default();
     let Some(archive) = subject.map(|it| it.archive).filter(|_| !paths.is_empty()) else {

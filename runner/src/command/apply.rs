@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, requires = "name", conflicts_with_all = ["arguments", "debug"])]
     detach: bool,
     /// Start a new kept sandbox from this one's repository and settings
-    #[arg(long, value_name = "NAME", requires = "name")]
+    #[arg(long, value_name = "NAME", requires = "name", conflicts_with = "with_changes")]
     from: Option<Name>,
 }
 
@@ -62,6 +62,9 @@ fn open(home: &Home, mut args: Args) -> Result<Option<Session>> {
     if let Some(earlier) = kept.as_ref().or(source.as_ref()) {
         sandbox_args = sandbox_args.over(&earlier.record.args);
         args.admission.pins = args.admission.pins.or(&earlier.record.pins);
+    }
+    if source.is_some() {
+        sandbox_args.forget_changes();
     }
     args.request.pins = args.admission.pins.absolute()?;
     args.request.sets_variables = sandbox_args.sets_variables();

@@ -1,5 +1,6 @@
 //! `hole changes`: what a run added, changed and deleted, and all that is held.
 
+pub mod clone;
 pub mod show;
 pub mod target;
 
@@ -37,6 +38,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
+    if let Some(instance) = args.target.private_workspace()?.filter(|_| args.run.is_none()) {
+        return clone::run(&instance, args.diff, args.json);
+    }
     let Some(subject) = args.target.find()? else {
         match args.json {
             true => {

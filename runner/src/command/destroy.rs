@@ -58,7 +58,7 @@ pub(super) fn destroy(home: &Home, engine: &Engine, project: Option<&str>, conse
             || stop::holds_unsaved_work(&instances)
             || has_unknown_workspace(engine, &filter, &instances)?))
         || !is_confirmed(&instances, consent)
-        || stop::remove(&instances, consent.force)? != Exit::FINE
+        || stop::remove_all(&instances, consent.force)? != Exit::FINE
     {
         return Ok(Exit::NO);
     }

@@ -12,6 +12,9 @@ use crate::ui::Exit;
 pub struct Args {
     /// /hole/NAME
     path: String,
+    /// A submodule of the workspace
+    #[arg(long = "in", value_name = "FOLDER", default_value = ".")]
+    folder: String,
 }
 
 impl Args {
@@ -21,7 +24,7 @@ impl Args {
 }
 
 pub fn upload_pack(args: Args) -> Result<Exit> {
-    own_streams(|streams| service::upload(&args.sandbox()?, streams))
+    own_streams(|streams| service::upload(&args.sandbox()?, &args.folder, streams))
 }
 
 pub fn receive_pack(args: Args) -> Result<Exit> {
@@ -30,5 +33,5 @@ pub fn receive_pack(args: Args) -> Result<Exit> {
     if instance.phase() != Phase::Preparing {
         instance.require_running()?;
     }
-    own_streams(|streams| service::receive(&instance, streams))
+    own_streams(|streams| service::receive(&instance, &args.folder, streams))
 }

@@ -1,3 +1,5 @@
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::{Context, Result};
 use hole_compiler::value::Name;
 use itertools::Itertools;
@@ -32,35 +34,58 @@ pub fn run(args: Args) -> Result<Exit> {
         return report("stop", instances.iter().map(|instance| (instance, stop(instance)))).map(|()| Exit::FINE);
     }
     // One that is not to go is not halted either.
-    let running = instances.iter().filter(|instance| instance.phase().is_live()).cloned().collect_vec();
-    if !args.force && holds_unsaved_work(&running) {
-        return Ok(Exit::NO);
-    }
-    remove(&instances, args.force)
+    let running = instances.iter().filter(|instance| !args.force && instance.phase().is_live()).cloned().collect_vec();
+    let mut unsaved = Unsaved::in_all(&running);
+    let others = instances.into_iter().filter(|it| !unsaved.contains_key(it.id())).collect_vec();
+    let removed = remove(&others, args.force, |found| {
+        unsaved.extend(found);
+        unsaved.keys().cloned().collect()
+    });
+    let is_refused = refuse(&unsaved);
+    removed.map(|()| if is_refused { Exit::NO } else { Exit::FINE })
 }
 
 /// Says what would be lost with these sandboxes, if anything.
 pub(super) fn holds_unsaved_work(instances: &[Instance]) -> bool {
-    let unsaved = instances.iter().filter_map(Unsaved::in_sandbox).join("\n");
+    refuse(&Unsaved::in_all(instances))
+}
+
+fn refuse(unsaved: &BTreeMap<String, Unsaved>) -> bool {
     if !unsaved.is_empty() {
-        ui::error(&ui::hint(&unsaved, "nothing was removed; save the work, or add --force to lose it"));
+        let fix = format!("not removed: {}; save the work, or add --force to lose it", unsaved.keys().join(", "));
+        ui::error(&ui::hint(unsaved.values().join("\n"), fix));
     }
     !unsaved.is_empty()
 }
 
+/// Removes all of them, or none if one holds unsaved work.
+pub(super) fn remove_all(instances: &[Instance], force: bool) -> Result<Exit> {
+    let mut is_refused = false;
+    remove(instances, force, |unsaved| {
+        is_refused = refuse(&unsaved);
+        instances.iter().filter(|_| is_refused).map(|it| it.id().to_owned()).collect()
+    })?;
+    Ok(if is_refused { Exit::NO } else { Exit::FINE })
+}
+
+/// `spare` learns of the unsaved work, and names those that stay.
+///
 /// An agent goes on writing while its work is examined, so the answer is final only once it has been halted. Its lease
 /// keeps it so. Leases are taken in one order, so that two commands do not wait for each other.
-pub(super) fn remove(instances: &[Instance], force: bool) -> Result<Exit> {
+fn remove(
+    instances: &[Instance],
+    force: bool,
+    spare: impl FnOnce(BTreeMap<String, Unsaved>) -> BTreeSet<String>,
+) -> Result<()> {
     let (kept, others): (Vec<_>, Vec<_>) = instances.iter().sorted_by_key(|it| it.id()).partition(|it| it.record.kept);
     let halted = kept.into_iter().map(|instance| (instance, halt(instance))).collect_vec();
-    let present = halted.iter().filter(|(_, lease)| !matches!(lease, Ok(None)));
-    if !force && holds_unsaved_work(&present.map(|(instance, _)| instance.refreshed()).collect_vec()) {
-        return Ok(Exit::NO);
-    }
-    let all = halted.into_iter().chain(others.into_iter().map(|instance| (instance, halt(instance))));
+    let present = halted.iter().filter(|(_, lease)| !force && !matches!(lease, Ok(None)));
+    let spared = spare(Unsaved::in_all(&present.map(|(instance, _)| instance.refreshed()).collect_vec()));
+    let goes = |instance: &Instance| !spared.contains(instance.id());
+    let others = others.into_iter().filter(|it| goes(it)).map(|instance| (instance, halt(instance)));
+    let all = halted.into_iter().filter(|(it, _)| goes(it)).chain(others);
     let remove = |instance, lease: Option<Lease>| lease.map_or(Ok(()), |lease| lifecycle::remove(&lease, instance));
-    report("remove", all.map(|(instance, lease)| (instance, lease.and_then(|it| remove(instance, it)))))?;
-    Ok(Exit::FINE)
+    report("remove", all.map(|(instance, lease)| (instance, lease.and_then(|it| remove(instance, it)))))
 }
 
 /// Nobody may have been attached to see what it has changed.

@@ -41,16 +41,7 @@ pub struct Files;
 
 impl Feature for Files {
     fn survey(&self, home: &Home, binding: &Binding, facts: &mut HostFacts) -> Result<()> {
-        let request = Request::new(binding);
-        let git = HostGit::find(request.host.project);
-        let places = places::find(home, &request, git.is_some());
-        let layout = Layout::choose(&request, &places)?;
-        let mut enclosing = Enclosing::new();
-        for folder in layout.inheriting(&request).filter(|folder| folder.is_dir()) {
-            enclosing.insert(folder, settings_above(home, folder)?);
-        }
-        let machine = host_git::machine(&git, request.host.home);
-        facts.files = files::survey(machine, &request, places, &layout, &enclosing)?;
+        facts.files = find_facts(home, &Request::new(binding))?;
         Ok(())
     }
 
@@ -111,6 +102,18 @@ impl Feature for Files {
         Archive::all(&instance.home).for_each(|archive| archive.expire(&instance.home));
         followed::end(instance)
     }
+}
+
+pub fn find_facts(home: &Home, request: &Request) -> Result<files::Facts> {
+    let git = HostGit::find(request.host.project);
+    let places = places::find(home, request, git.is_some());
+    let layout = Layout::choose(request, &places)?;
+    let mut enclosing = Enclosing::new();
+    for folder in layout.inheriting(request).filter(|folder| folder.is_dir()) {
+        enclosing.insert(folder, settings_above(home, folder)?);
+    }
+    let machine = host_git::machine(&git, request.host.home);
+    Ok(files::survey(machine, request, places, &layout, &enclosing)?)
 }
 
 /// The run since the sandbox's last start.

@@ -1,13 +1,18 @@
 //! Private workspaces and SSH keys: filling a clone, serving it to the host's git, and guarding its work.
 
+pub mod arrival;
+mod border;
 mod clone;
+pub mod contents;
 mod deploy_key;
+mod fetch;
 mod login;
 mod program;
 mod repository;
 pub mod service;
 pub mod ssh;
 mod unsaved;
+pub mod work;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -19,13 +24,16 @@ use hole_compiler::settings::Workspace as Kind;
 use serde::{Deserialize, Serialize};
 
 pub use clone::inherit;
+pub use fetch::fetch;
 pub use service::is_workspace_volume;
 pub use unsaved::Unsaved;
 
 use self::repository::Repository;
+use self::work::Work;
 use super::{Bound, Feature};
 use crate::instance::Instance;
 use crate::store::{Home, Stored};
+use crate::ui;
 
 /// The agent can make a command in its container hang.
 const PROBE_DEADLINE: Duration = Duration::from_secs(30);
@@ -36,6 +44,12 @@ pub struct Workspace;
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
     origin: Option<String>,
+    /// The tree that a clone started from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    start: Option<String>,
+    /// Those that it got from the host.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    submodules: Vec<String>,
 }
 
 impl Stored for Record {
@@ -46,6 +60,10 @@ impl Stored for Record {
 impl Record {
     fn path(folder: &Path) -> PathBuf {
         folder.join("workspace.json")
+    }
+
+    fn of(instance: &Instance) -> Result<Self> {
+        Ok(Self::load(&Self::path(&instance.folder()))?.unwrap_or_default())
     }
 }
 
@@ -58,7 +76,7 @@ impl Feature for Workspace {
         let origin = match (Record::load(&Record::path(Path::new(binding.folder)))?, &run.workspace) {
             (Some(record), _) => record.origin,
             (None, Kind::Clone { url: Some(url), .. }) => Some(url.to_string()),
-            (None, Kind::Clone { url: None, .. }) => clone::project_to_clone(binding.project())?.origin(),
+            (None, Kind::Clone { url: None, .. }) => clone::project_to_clone(binding)?.origin(),
             (None, Kind::Mounted) => Repository::of_project(binding.project()).origin(),
             (None, Kind::Scratch) => None,
         };
@@ -72,7 +90,8 @@ impl Feature for Workspace {
         let key = ssh::prepare(instance, binding, &mut facts.workspace)?;
         if *workspace != Kind::Mounted && !instance.record.has_run {
             let origin = facts.workspace.origin.as_ref();
-            Record { origin: origin.map(Remote::to_string) }.save(&Record::path(&instance.folder()))?;
+            Record { origin: origin.map(Remote::to_string), ..Record::default() }
+                .save(&Record::path(&instance.folder()))?;
             clone::download(instance, binding, origin, key.as_deref())?;
         }
         Ok(())
@@ -83,8 +102,16 @@ impl Feature for Workspace {
         ssh::unlock(instance, bound.binding)?;
         if run.workspace != Kind::Mounted {
             let origin = bound.facts.workspace.origin.as_ref();
-            clone::fill(instance, &run.workspace, origin)?;
+            clone::fill(instance, bound.binding, origin)?;
             service::offer(instance, &run.workspace);
+        }
+        Ok(())
+    }
+
+    fn finished(&self, instance: &Instance) -> Result<()> {
+        if is_private(instance) && Work::list(instance)?.files.values().any(work::Change::is_pending) {
+            let (id, count) = (instance.id(), work::changed_files(instance).unwrap_or_default());
+            ui::say(format_args!("hole: files: {count} changed; see `hole changes {id}`, and `hole accept {id}`"));
         }
         Ok(())
     }
@@ -105,8 +132,18 @@ pub fn branch(instance: &Instance) -> Option<String> {
     Some(answer.lines().next()?.chars().take(255).collect())
 }
 
+/// Whether the sandbox has a workspace of its own.
+pub fn is_private(instance: &Instance) -> bool {
+    Record::path(&instance.folder()).exists()
+        || (instance.record.kept && instance.bundle().is_ok_and(|it| it.sandbox().workspace != Kind::Mounted))
+}
+
+pub fn project_folder(instance: &Instance) -> &Path {
+    Path::new(&instance.record.identity.project)
+}
+
 fn project(instance: &Instance) -> Repository {
-    Repository::of_project(Path::new(&instance.record.identity.project))
+    Repository::of_project(project_folder(instance))
 }
 
 #[cfg(test)]

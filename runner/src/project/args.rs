@@ -79,6 +79,9 @@ pub struct SandboxArgs {
     /// The branch to work on in the clone
     #[arg(long, value_name = "NAME", conflicts_with = "scratch", help_heading = WORKSPACE)]
     pub branch: Option<Branch>,
+    /// Start the clone with your uncommitted work, less hidden files
+    #[arg(long, conflicts_with = "scratch", help_heading = WORKSPACE)]
+    pub with_changes: bool,
     /// Give the agent an empty workspace
     #[arg(long, conflicts_with = "clone", help_heading = WORKSPACE)]
     pub scratch: bool,
@@ -176,8 +179,12 @@ impl SandboxArgs {
     }
 
     fn overrides(&self, url: Option<&str>, expansion: &Expansion) -> Result<Overrides> {
-        let workspace = if self.clone.is_some() || self.branch.is_some() {
-            Workspace::Clone { url: url.map(str::parse).transpose().context("--clone")?, branch: self.branch.clone() }
+        if url.is_some() && self.with_changes {
+            return Err(ui::hint("--with-changes needs a clone of the project", "leave out the URL after --clone"));
+        }
+        let workspace = if self.clone.is_some() || self.branch.is_some() || self.with_changes {
+            let url = url.map(str::parse).transpose().context("--clone")?;
+            Workspace::Clone { url, branch: self.branch.clone(), with_changes: self.with_changes }
         } else if self.scratch {
             Workspace::Scratch
         } else {

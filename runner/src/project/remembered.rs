@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use hole_compiler::bundle::Bundle;
-use hole_compiler::settings::Selection;
+use hole_compiler::settings::{Selection, Workspace};
 use hole_compiler::value::{Name, VariableName};
 
 use super::args::Remembered;
@@ -32,6 +32,14 @@ impl SandboxArgs {
     /// These flags laid over the remembered ones of a kept sandbox.
     pub fn over(self, earlier: &Self) -> Self {
         Self { earlier: earlier.earlier.clone(), ..self }
+    }
+
+    /// For a copy of the kept sandbox, which gets only its commits.
+    pub fn forget_changes(&mut self) {
+        let workspace = self.earlier.as_mut().map(|it| &mut it.selection.overrides.run.workspace);
+        if let Some(Workspace::Clone { with_changes, .. }) = workspace {
+            *with_changes = false;
+        }
     }
 
     /// The remembered project, where nothing of it can be read any more. The variables of flags stay unset.

@@ -83,6 +83,8 @@ fn a_clone_that_was_stopped_before_the_upgrade_keeps_all_its_work() {
     user.upgrade();
 
     assert_eq!(state(&user), "stopped");
+    let changes = user.hole("changes box").success();
+    changes.stdout_has("start:\n  changed  README\n  added    draft\n  added    first\n").lacks("warning");
     fetch_while_removal_is_refused(&user);
     for command in ["apply --name box", "exec box"] {
         inside(&user, command, SHOW_WORK).success().stdout_is(WORK_SHOWN);

@@ -3,6 +3,7 @@
 mod clones;
 mod commands;
 mod ssh;
+mod work;
 
 use serde_json::Value;
 

@@ -59,6 +59,11 @@ impl<'a> Request<'a> {
         Self { sandbox, host: binding.expansion(), hole_home, allow_broad_mount: binding.allow_broad_mount }
     }
 
+    /// Only to learn what is hidden and held, so no folder is too broad.
+    pub fn without_mounting(sandbox: &'a Sandbox, host: Expansion<'a>, hole_home: &'a Path) -> Self {
+        Self { sandbox, host, hole_home, allow_broad_mount: true }
+    }
+
     /// The paths that `Places::sources` is about.
     pub fn paths(&self) -> Vec<PathBuf> {
         let named = self.sandbox.mounts.includes.keys().chain(self.sandbox.mounts.libraries.keys());

@@ -10,6 +10,11 @@ pub fn fetched_branches(remote: &str) -> String {
     format!("+refs/heads/*:refs/remotes/{remote}/*")
 }
 
+/// The same for commits that are on no branch.
+pub fn fetched_head(remote: &str) -> String {
+    format!("+HEAD:refs/remotes/{remote}/detached-HEAD")
+}
+
 /// Where a new workspace's history comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum History {
@@ -30,12 +35,13 @@ impl History {
     }
 
     /// A stash, notes and a project's other remotes stay out.
-    pub fn refspecs(self, has_commits: bool) -> impl Iterator<Item = &'static str> {
+    pub fn refspecs(self, start: Option<&str>) -> impl Iterator<Item = String> {
         let branches: &[&str] = match self {
             Self::Inherited => &["refs/heads/*:refs/heads/*", "refs/remotes/*:refs/remotes/*"],
             Self::Downloaded => &["refs/heads/*:refs/remotes/origin/*"],
             Self::Project => &[HOST_BRANCHES, "refs/remotes/origin/*:refs/remotes/origin/*"],
         };
-        ["refs/tags/*:refs/tags/*"].iter().chain(branches).copied().chain(has_commits.then_some("HEAD:refs/hole/start"))
+        let refs = ["refs/tags/*:refs/tags/*"].iter().chain(branches).map(|it| it.to_string());
+        refs.chain(start.map(|commit| format!("{commit}:refs/hole/start")))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Change;
 use super::sides::Side;
-use crate::review::statement::{Kind, SCRATCH, Statement, Terms};
+use crate::review::statement::{Kind, SCRATCH, Statement, Terms, WITH_CHANGES};
 use crate::value::{Host, PathSpec};
 
 /// Why the change is wider, where its words do not show that.
@@ -26,6 +26,10 @@ pub(super) fn of(change: &Change, old: &Side, new: &Side) -> Option<&'static str
             let is_told_here = after.is_some() || (before.is_some() && !new.index.has_kind(Kind::SubnetPool));
             (is_told_here && !is.contains(&was) && new.reach().opens_some_of(&Host::Network(was)))
                 .then_some("the old pool was closed, whatever allowed it")
+        }
+        (Kind::PrivateWorkspace, _, Some(_)) if subject.ends_with(WITH_CHANGES) => {
+            let shows_work = |it: &Statement| it.kind == Kind::Project || it.subject.ends_with(WITH_CHANGES);
+            (!old.statements.iter().any(shows_work)).then_some("the clone shows files that are not committed")
         }
         (Kind::PrivateWorkspace, _, Some(_)) => {
             let shows_project =

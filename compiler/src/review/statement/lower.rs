@@ -18,6 +18,7 @@ use crate::settings::{HookKind, Include, Library, Secret, SecretPlace, SecretSou
 use crate::value::{Name, SwapLimit, Text};
 
 pub(crate) const SCRATCH: &str = "an empty folder";
+pub(crate) const WITH_CHANGES: &str = ", with your uncommitted work";
 const PROJECT: &str = "the project (read-write, but for git's hooks and config)";
 
 /// Everything that `sandbox` permits, forbids and does, by kind.
@@ -124,10 +125,14 @@ impl List {
         match workspace {
             Workspace::Mounted => self.statements.push(Statement::new(Kind::Project, PROJECT, Terms::None)),
             Workspace::Scratch => self.by_flag(Kind::PrivateWorkspace, SCRATCH, "--scratch"),
-            Workspace::Clone { url, branch } => {
+            Workspace::Clone { url, branch, with_changes } => {
                 let branch = branch.as_ref().map(|name| format!(", on {name}")).unwrap_or_default();
                 match url {
                     Some(url) => self.by_flag(Kind::RemoteClone, format!("a clone of {url}{branch}"), "--clone"),
+                    None if *with_changes => {
+                        let clone = format!("a clone of the project{branch}{WITH_CHANGES}");
+                        self.by_flag(Kind::PrivateWorkspace, clone, "--with-changes")
+                    }
                     None => self.by_flag(Kind::PrivateWorkspace, format!("a clone of the project{branch}"), "--clone"),
                 }
             }

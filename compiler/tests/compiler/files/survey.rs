@@ -37,7 +37,7 @@ pub fn survey_of(bundle: &Bundle, tables: &Tables) -> Result<(Facts, Layout), Di
     let request = Request::new(&binding);
     let source = |path: PathBuf| {
         let (real, is_folder) = (tables.real(&path).ok()?, tables.is_folder(&path));
-        Some((path, Source { real, is_folder, is_special: false, links: Vec::new() }))
+        Some((path, Source { real, is_folder, is_special: false, own_size: None, links: Vec::new() }))
     };
     let places = Places { sources: request.paths().into_iter().filter_map(source).collect(), ..Places::default() };
     let layout = Layout::choose(&request, &places)?;

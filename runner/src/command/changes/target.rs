@@ -6,7 +6,8 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use crate::features::files::archive::{Archive, Run};
-use crate::instance::registry;
+use crate::features::workspace;
+use crate::instance::{Instance, registry};
 use crate::store::Home;
 use crate::{host, ui};
 
@@ -34,6 +35,11 @@ pub struct Subject {
 }
 
 impl Target {
+    /// The sandbox that is named, if it has a workspace of its own.
+    pub fn private_workspace(&self) -> Result<Option<Instance>> {
+        Ok(registry::find(&Home::locate()?, &self.sandbox).ok().filter(workspace::is_private))
+    }
+
     /// `None` for a project that no sandbox has mounted.
     pub fn find(&self) -> Result<Option<Subject>> {
         let (home, word) = (Home::locate()?, &self.sandbox);

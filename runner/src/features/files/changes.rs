@@ -34,6 +34,14 @@ pub struct Change<'a> {
 }
 
 impl How {
+    pub fn between(was_there: bool, is_there: bool) -> Self {
+        match (was_there, is_there) {
+            (false, _) => Self::Added,
+            (_, false) => Self::Deleted,
+            _ => Self::Changed,
+        }
+    }
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Added => "added",

@@ -1,16 +1,22 @@
 //! Fills a private workspace. The host reads the source and pushes its history in, so the sandbox gets
 //! no mount, no credential and no allowed host for it.
 
+mod fill;
+mod lfs;
+mod uncommitted;
+
 use std::path::Path;
 use std::process::Command;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hole_compiler::bind::Binding;
-use hole_compiler::bind::workspace::{History, Remote};
+use hole_compiler::bind::workspace::{History, Remote, sparse_checkout};
 use hole_compiler::settings::{Ssh, Workspace};
 use itertools::Itertools;
 
+use self::fill::{Filling, Part, hidden_files, step};
 use super::program::{output, shell_line};
 use super::repository::Repository;
 use super::{Record, login, project, service};
@@ -26,17 +32,30 @@ const EXCLUDES_WITHIN: Duration = Duration::from_secs(60);
 const FILES_NAMED_IN_A_WARNING: usize = 5;
 
 /// A clone holds the whole repository, which is more than a project further down may show.
-pub(super) fn project_to_clone(project: &Path) -> Result<Repository> {
-    let repository = Repository::of_project(project);
+pub(super) fn project_to_clone(binding: &Binding) -> Result<Repository> {
+    let (project, repository) = (binding.project(), Repository::of_project(binding.project()));
     let cause = format!("cannot clone {}", project.display());
-    match repository.root() {
-        Ok(root) if root == project => Ok(repository),
-        Ok(root) => Err(ui::hint(
+    let fix = "start from a git checkout, or use --clone URL or --scratch";
+    let root = repository.root().map_err(|error| ui::hint(error.context(cause.clone()), fix))?;
+    if root != project {
+        let (top, inside) = (shell_line([root.as_os_str()])?, project.strip_prefix(&root).unwrap_or(project));
+        return Err(ui::hint(
             format_args!("{cause}: it is only a part of the repository {}", root.display()),
-            "start from the top of the repository, or leave out --clone",
-        )),
-        Err(error) => Err(ui::hint(error.context(cause), "start from a git checkout, or use --clone URL or --scratch")),
+            format_args!(
+                "name the whole, and start here: `{top} --clone --workdir {}`",
+                shell_line([inside.as_os_str()])?
+            ),
+        ));
     }
+    if let Workspace::Clone { branch: Some(branch), with_changes: true, .. } = &binding.sandbox().workspace
+        && let Some(tip) =
+            ["heads", "remotes/origin"].iter().find_map(|it| repository.commit(&format!("refs/{it}/{branch}")))
+        && Some(tip) != repository.commit("HEAD")
+    {
+        let cause = format!("your uncommitted work is not based on the branch {branch}");
+        return Err(ui::hint(cause, "switch to that branch first, name a new one, or leave out --with-changes"));
+    }
+    Ok(repository)
 }
 
 /// Takes a copy of `source`'s repository for `new`. A sandbox on the mounted project has none of its own.
@@ -56,7 +75,7 @@ pub fn inherit(source: &Instance, new: &Instance) -> Result<()> {
     let _progress = Progress::start(&format!("copying the repository of the sandbox {}", source.id()));
     let mut clone = project(new).at(&new.folder()).git_for_clone()?;
     clone.args(["clone", "--quiet", "--mirror", "--template="]);
-    clone.args(["--upload-pack", &service::command_line(source, "upload-pack")?, &service::url(source)]);
+    clone.args(["--upload-pack", &service::command_line(source, "upload-pack", "")?, &service::url(source)]);
     output(clone.arg(new.folder().join(INHERITED)))
         .with_context(|| format!("cannot copy the repository of the sandbox {}", source.id()))?;
     record.save(&Record::path(&new.folder()))
@@ -97,66 +116,61 @@ pub(super) fn download(
 }
 
 /// Puts the history and a checkout in a new workspace; in an older one it only follows `files.exclude`.
-pub(super) fn fill(instance: &Instance, workspace: &Workspace, origin: Option<&Remote>) -> Result<()> {
+pub(super) fn fill(instance: &Instance, binding: &Binding, origin: Option<&Remote>) -> Result<()> {
     if instance.record.has_run {
         // The agent may have left its repository in any state, and the user must still get in to mend it.
-        let excluded = step(instance, &["exclude"], EXCLUDES_WITHIN).context("cannot apply files.exclude to the clone");
+        let excluded = follow_exclusions(instance, binding).context("cannot apply files.exclude to the clone");
         excluded.map_or_else(|error| ui::warn_of(&error), |files| warn_of_left_out(&files));
         return Ok(());
     }
     let (inherited, downloaded) = (instance.folder().join(INHERITED), instance.folder().join(DOWNLOADED));
+    let workspace = &binding.sandbox().workspace;
     let Some(history) = History::of(workspace, inherited.exists()) else { return Ok(()) };
     let source = match history {
         History::Inherited => project(instance).at(&inherited),
         History::Downloaded => project(instance).at(&downloaded),
-        History::Project => {
-            ui::say("hole: the clone starts from your last commit; what is not committed stays out");
-            project(instance)
-        }
+        History::Project => project(instance),
     };
     let branch = match workspace {
         Workspace::Clone { branch: Some(branch), .. } => Some(branch.to_string()),
         _ => source.branch(),
     };
+    let with_changes = matches!(workspace, Workspace::Clone { with_changes: true, .. });
+    let (is_related, record) = (service::is_related(instance, workspace), Record::of(instance)?);
+    let (hidden, border) = Default::default();
+    let mut filling = Filling { instance, binding, with_changes, is_related, record, hidden, border };
 
     let progress = Progress::start("filling the clone");
-    step(instance, &["begin", &source.object_format()?], Duration::MAX)?;
-    push(instance, &source, history).context("cannot send the history into the sandbox")?;
-    let origin = origin.map(Remote::to_string).unwrap_or_default();
-    let left_out = step(instance, &["finish", &branch.unwrap_or_default(), &origin], Duration::MAX)?;
+    let leaves_work = thread::scope(|scope| {
+        let is_asked = history == History::Project && !with_changes;
+        let look = scope.spawn(move || is_asked && project(instance).uncommitted().is_ok_and(|it| !it.is_empty()));
+        let commit = source.commit("HEAD");
+        filling.fill(Part { folder: "", source: &source, history, commit, branch, origin })?;
+        anyhow::Ok(look.join().unwrap_or_default())
+    })?;
     drop(progress);
-    warn_of_left_out(&left_out);
+    if leaves_work {
+        ui::say("hole: your uncommitted work stays out of the clone; --with-changes brings it to a new one");
+    }
+    warn_of_left_out(&filling.hidden);
+    filling.record.save(&Record::path(&instance.folder()))?;
     store::remove(&inherited).and(store::remove(&downloaded))
 }
 
-fn step(instance: &Instance, arguments: &[&str], deadline: Duration) -> Result<String> {
-    instance.engine.output(&instance.as_user(&[&["sh", "/opt/hole/clone"], arguments].concat())?, Some(deadline))
+fn follow_exclusions(instance: &Instance, binding: &Binding) -> Result<Vec<String>> {
+    let mut hidden = Vec::from_iter(hidden_files("", &step(instance, "", &["exclude", ""], None, EXCLUDES_WITHIN)?));
+    for folder in Record::of(instance)?.submodules {
+        let words = ["exclude", &sparse_checkout(binding, folder.as_ref())?];
+        hidden.extend(hidden_files(&folder, &step(instance, &folder, &words, None, EXCLUDES_WITHIN)?));
+    }
+    Ok(hidden)
 }
 
-fn push(instance: &Instance, source: &Repository, history: History) -> Result<()> {
-    if source.is_empty() {
-        return Ok(());
-    }
-    let receiver = service::command_line(instance, "receive-pack")?;
-    let mut push = source.git_for_push()?;
-    push.args(["-c", "push.negotiate=false", "push", "--quiet"])
-        .args(["--no-verify", "--no-signed", "--recurse-submodules=no", "--receive-pack", &receiver])
-        .arg(service::url(instance))
-        .args(history.refspecs(source.has_commits()));
-    // A push that tells git of a new cut in a shallow history can lose the refs after it, so each cut gets a try.
-    if (0..source.shallow_cuts()).any(|_| output(&mut push).is_ok()) {
-        return Ok(());
-    }
-    let fix =
-        "if this is a partial clone, fetch what it lacks with `git fetch --refetch --no-filter`, or use --clone URL";
-    output(&mut push).map(drop).map_err(|error| ui::hint(error, fix))
-}
-
-fn warn_of_left_out(files: &str) {
-    let count = files.lines().count();
+fn warn_of_left_out(files: &[String]) {
+    let count = files.len();
     if count > 0 {
         let more = if count > FILES_NAMED_IN_A_WARNING { format!(", … ({count} files)") } else { String::new() };
-        let names = files.lines().take(FILES_NAMED_IN_A_WARNING).join(", ");
+        let names = files.iter().take(FILES_NAMED_IN_A_WARNING).join(", ");
         ui::warn(format_args!("the clone's history still holds what files.exclude leaves out: {names}{more}"));
     }
 }

@@ -8,8 +8,12 @@ use anyhow::{Context, Result, anyhow, bail};
 
 /// The program's output without its last newline. A failure carries what the program said.
 pub(super) fn output(command: &mut Command) -> Result<String> {
+    Ok(String::from_utf8_lossy(&bytes(command.stdin(Stdio::null()))?).trim_end_matches('\n').to_owned())
+}
+
+pub(super) fn bytes(command: &mut Command) -> Result<Vec<u8>> {
     let program = command.get_program().to_string_lossy().into_owned();
-    let output = command.stdin(Stdio::null()).output().map_err(|error| match error.kind() {
+    let output = command.output().map_err(|error| match error.kind() {
         ErrorKind::NotFound => anyhow!("`{program}` is not installed, or not on PATH"),
         _ => anyhow!("cannot run `{program}`: {error}"),
     })?;
@@ -17,8 +21,7 @@ pub(super) fn output(command: &mut Command) -> Result<String> {
         let said = String::from_utf8_lossy(&output.stderr);
         bail!("`{program}` failed ({}): {}", output.status, said.trim());
     }
-    let text = String::from_utf8_lossy(&output.stdout);
-    Ok(text.trim_end_matches('\n').to_owned())
+    Ok(output.stdout)
 }
 
 /// The words as one command for a shell, which is how git takes a command.

@@ -1,5 +1,7 @@
 //! A git repository on the host.
 
+mod files;
+
 use std::fs::{self, OpenOptions};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -28,14 +30,23 @@ impl Repository {
         Self { project: self.project.clone(), dir: dir.to_owned() }
     }
 
+    /// That of a submodule.
+    pub fn below(&self, folder: &str) -> Self {
+        self.at(&self.dir.join(folder).components().collect::<PathBuf>())
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.dir
+    }
+
     /// A git that runs no hook and reaches no other repository.
-    fn git(&self) -> Result<Command> {
+    pub fn git(&self) -> Result<Command> {
         Ok(HostGit::find(&self.project).context("`git` is not installed, or not on PATH")?.command(&self.dir))
     }
 
-    /// The same, for a push to a program of hole's choice. The repository's configuration could turn any other protocol,
+    /// The same, for a push to or a fetch from a program of hole's choice. The repository's configuration could turn any other protocol,
     /// or a fetch of missing objects, into a command.
-    pub fn git_for_push(&self) -> Result<Command> {
+    pub fn git_for_own_server(&self) -> Result<Command> {
         let mut git = self.git()?;
         git.env("GIT_ALLOW_PROTOCOL", "file");
         Ok(git)
@@ -61,6 +72,11 @@ impl Repository {
         self.run(&["rev-parse", "--show-toplevel"]).map(PathBuf::from)
     }
 
+    /// Whether this folder is that top, with no link on the way.
+    pub fn is_checkout(&self) -> bool {
+        self.dir.join(".git").exists() && self.root().is_ok_and(|root| root == self.dir)
+    }
+
     /// The address of `origin`, as written in the configuration.
     pub fn origin(&self) -> Option<String> {
         self.ask(&["config", "--get", "remote.origin.url"])
@@ -79,12 +95,19 @@ impl Repository {
         head.strip_prefix("refs/heads/").map(str::to_owned)
     }
 
-    pub fn has_commits(&self) -> bool {
-        self.ask(&["rev-parse", "--quiet", "--verify", "HEAD"]).is_some()
+    /// The id of the commit that `name` leads to, if the repository has it.
+    pub fn commit(&self, name: &str) -> Option<String> {
+        self.ask(&["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{name}^{{commit}}")])
     }
 
-    pub fn is_empty(&self) -> bool {
-        !self.has_commits() && self.ask(&["for-each-ref", "--count=1", "refs/heads", "refs/tags"]).is_none()
+    /// The id that `commit` records for a submodule.
+    pub fn submodule_at(&self, commit: &str, path: &str) -> Option<String> {
+        let entry = self.ask(&["--literal-pathspecs", "ls-tree", "--end-of-options", commit, path])?;
+        Some(entry.strip_prefix("160000 commit ")?.split('\t').next()?.to_owned())
+    }
+
+    pub fn has_refs(&self) -> bool {
+        self.ask(&["for-each-ref", "--count=1", "refs/heads", "refs/tags"]).is_some()
     }
 
     pub fn object_format(&self) -> Result<String> {

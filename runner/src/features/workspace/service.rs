@@ -25,7 +25,7 @@ pub(super) fn url(instance: &Instance) -> String {
     format!("file://{FOLDER_OF_SANDBOXES}{}", instance.id())
 }
 
-fn remote_name(instance: &Instance) -> String {
+pub(super) fn remote_name(instance: &Instance) -> String {
     format!("hole-{}", instance.id())
 }
 
@@ -33,10 +33,12 @@ fn home_assignment(instance: &Instance) -> Result<String> {
     Ok(format!("{HOLE_HOME}={} ", shell_line([OsStr::new(instance.home.as_str())])?))
 }
 
-/// The shell command with which git reaches this hole and this hole home, wherever git is run.
-pub(super) fn command_line(instance: &Instance, service: &str) -> Result<String> {
-    let hole = crate::host::own_binary()?;
-    Ok(home_assignment(instance)? + &shell_line([hole.as_os_str(), service.as_ref()])?)
+/// The shell command with which git reaches this hole and this hole home, wherever git is run. `folder` names a
+/// submodule, or is empty.
+pub(super) fn command_line(instance: &Instance, service: &str, folder: &str) -> Result<String> {
+    let (hole, inside) = (crate::host::own_binary()?, (!folder.is_empty()).then(|| format!("--in={folder}")));
+    let words = [hole.as_os_str(), service.as_ref()].into_iter().chain(inside.iter().map(OsStr::new));
+    Ok(home_assignment(instance)? + &shell_line(words)?)
 }
 
 fn has_own_remote(instance: &Instance) -> bool {
@@ -45,7 +47,7 @@ fn has_own_remote(instance: &Instance) -> bool {
 }
 
 /// What the user types to get the sandbox's branches.
-pub(super) fn fetch_command(instance: &Instance) -> String {
+pub fn fetch_command(instance: &Instance) -> String {
     if has_own_remote(instance) {
         format!("git fetch {}", remote_name(instance))
     } else {
@@ -57,23 +59,26 @@ pub(super) fn fetch_command(instance: &Instance) -> String {
     }
 }
 
-/// Adds the remote, if the workspace is a clone of the project's repository. The sandbox works without it.
+/// Whether the workspace is a clone of the project's repository.
+pub(super) fn is_related(instance: &Instance, workspace: &Workspace) -> bool {
+    let Workspace::Clone { url, .. } = workspace else { return false };
+    let is_remote = |url: &str| Remote::parse(url).is_some_and(|remote| project(instance).has_remote(&remote));
+    Path::new(&instance.record.identity.project).join(".git").exists()
+        && url.as_ref().is_none_or(|url| is_remote(url.as_str()))
+}
+
+/// Adds the remote to a related project. The sandbox works without it.
 pub(super) fn offer(instance: &Instance, workspace: &Workspace) {
-    let Workspace::Clone { url, .. } = workspace else { return };
-    let is_related = url
-        .as_ref()
-        .is_none_or(|url| Remote::parse(url.as_str()).is_some_and(|remote| project(instance).has_remote(&remote)));
-    if is_related && Path::new(&instance.record.identity.project).join(".git").exists() {
+    if is_related(instance, workspace) {
         add_remote(instance).unwrap_or_else(|error| ui::warn_of(&error));
-    }
-    if !instance.record.has_run {
+    } else if !instance.record.has_run && *workspace != Workspace::Scratch {
         ui::say(format_args!("hole: `{}` gets the clone's commits", fetch_command(instance)));
     }
 }
 
 fn add_remote(instance: &Instance) -> Result<()> {
     let (project, name, upload_pack) =
-        (project(instance), remote_name(instance), command_line(instance, "upload-pack")?);
+        (project(instance), remote_name(instance), command_line(instance, "upload-pack", "")?);
     if project.remote_setting(&name, "uploadpack").as_ref() == Some(&upload_pack) {
         return Ok(());
     }
@@ -83,7 +88,7 @@ fn add_remote(instance: &Instance) -> Result<()> {
     let settings = [
         ("url", url(instance)),
         ("uploadpack", upload_pack),
-        ("receivepack", command_line(instance, "receive-pack")?),
+        ("receivepack", command_line(instance, "receive-pack", "")?),
         ("fetch", fetched_branches(&remote_name(instance))),
         ("push", HOST_BRANCHES.into()),
         // Tags have no namespace, so the agent's would pass for the project's.
@@ -116,15 +121,15 @@ pub(super) fn reading_image(instance: &Instance) -> Result<Option<Image>> {
 }
 
 /// Serves one `git fetch`, whether the sandbox runs or not.
-pub fn upload(instance: &Instance, streams: Streams) -> Result<Exit> {
+pub fn upload(instance: &Instance, folder: &str, streams: Streams) -> Result<Exit> {
     let image =
         reading_image(instance)?.with_context(|| format!("the sandbox {} has no private workspace", instance.id()))?;
-    instance.engine.run(&instance.site(), READER, &on_demand::reader(image), streams).map(Exit::of_command)
+    instance.engine.run(&instance.site(), READER, &on_demand::reader_of(image, folder), streams).map(Exit::of_command)
 }
 
 /// Serves one `git push` in the agent's own container.
-pub fn receive(instance: &Instance, streams: Streams) -> Result<Exit> {
-    instance.run(&["git", "receive-pack", "."], streams)
+pub fn receive(instance: &Instance, folder: &str, streams: Streams) -> Result<Exit> {
+    instance.run(&["git", "receive-pack", &format!("./{folder}")], streams)
 }
 
 /// Whether a volume with hole's labels, by its name on the engine, is a private workspace.

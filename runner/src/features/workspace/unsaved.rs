@@ -1,13 +1,16 @@
 //! Work that exists only in a sandbox's private workspace.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
+use hole_compiler::bind::workspace::lfs_path;
 use hole_compiler::spec::on_demand::{self, READER};
 use itertools::Itertools;
 
-use super::{project, service};
-use crate::engine::Streams;
+use super::work::{self, Change, Commits, Work};
+use super::{Record, project, service};
+use crate::engine::{Streams, at_once};
 use crate::instance::Instance;
 
 const FILES_NAMED: usize = 5;
@@ -18,8 +21,13 @@ pub struct Unsaved {
 }
 
 impl Unsaved {
+    /// By the ids of the sandboxes that hold some.
+    pub fn in_all(instances: &[Instance]) -> BTreeMap<String, Self> {
+        at_once(instances, Self::in_sandbox).into_iter().flatten().map(|it| (it.sandbox.clone(), it)).collect()
+    }
+
     /// `None` if removing the sandbox loses no work. A workspace that cannot be examined may hold anything.
-    pub fn in_sandbox(instance: &Instance) -> Option<Self> {
+    fn in_sandbox(instance: &Instance) -> Option<Self> {
         let findings = examine(instance).unwrap_or_else(|error| vec![format!("it cannot be examined: {error:#}")]);
         (!findings.is_empty()).then(|| Self { sandbox: instance.id().to_owned(), findings })
     }
@@ -62,8 +70,8 @@ fn lfs_objects(instance: &Instance, ids: &[&str]) -> Option<String> {
     let here = std::env::current_dir().ok().and_then(|here| project.at(&here).lfs_objects());
     let stores = project.lfs_objects().into_iter().chain(here).collect_vec();
     let is_kept = |id: &str| {
-        let path = id.get(..2).zip(id.get(2..4)).map(|(first, second)| format!("{first}/{second}/{id}"));
-        path.is_some_and(|path| stores.iter().any(|store| store.join(&path).is_file()))
+        lfs_path(id)
+            .is_some_and(|path| stores.iter().any(|it| it.join(&path).is_file()) || work::is_taken(instance, id))
     };
     let (count, exec) = (ids.iter().filter(|id| !is_kept(id)).count(), format!("hole exec {} --", instance.id()));
     // `git lfs clean` files what it reads under its hash, so the sandbox chooses no path on the host.
@@ -74,13 +82,11 @@ fn lfs_objects(instance: &Instance, ids: &[&str]) -> Option<String> {
     })
 }
 
-/// One line of the report in words, or `None` for commits that the host has.
+/// One line of the report in words, or `None` for work that the host has.
 fn describe(instance: &Instance, line: &str) -> Result<Option<String>> {
     Ok(Some(match line.split_once(' ') {
         Some(("commits", rest)) => {
-            let (commit, name) = rest.split_once(' ').context("its report is garbled")?;
-            // It becomes an argument of the host's git.
-            ensure!(commit.len() >= 40 && commit.bytes().all(|it| it.is_ascii_hexdigit()), "its report is garbled");
+            let (commit, name) = commit_and_name(rest)?;
             let project = project(instance);
             if project.keeps(commit) || std::env::current_dir().is_ok_and(|here| project.at(&here).keeps(commit)) {
                 return Ok(None);
@@ -90,10 +96,46 @@ fn describe(instance: &Instance, line: &str) -> Result<Option<String>> {
                 None => format!("unfetched commits at {name}: put them on a branch and fetch it"),
             }
         }
-        Some(("changes", count)) => format!("uncommitted files: {count}"),
+        Some(("changes", count)) => return uncommitted(instance, count),
+        Some(("elsewhere", count)) => format!("uncommitted files: {count}, in another worktree"),
         Some(("stashes", count)) => format!("stashes: {count}"),
         Some(("worktree", path)) => format!("a worktree outside the workspace: {path}"),
-        Some(("submodule", path)) => format!("unpushed commits in the submodule {path}"),
+        Some(("submodule", rest)) => {
+            let (commit, path) = commit_and_name(rest)?;
+            if !Record::of(instance)?.submodules.iter().any(|it| it == path) {
+                format!("unpushed commits in the submodule {path}")
+            } else if project(instance).below(path).keeps(commit) {
+                return Ok(None);
+            } else {
+                format!("unfetched commits in the submodule {path}: run `hole accept {}`", instance.id())
+            }
+        }
         _ => anyhow::bail!("its report is garbled"),
     }))
+}
+
+fn commit_and_name(words: &str) -> Result<(&str, &str)> {
+    let (commit, name) = words.split_once(' ').context("its report is garbled")?;
+    // It becomes an argument of the host's git.
+    ensure!(commit.len() >= 40 && commit.bytes().all(|it| it.is_ascii_hexdigit()), "its report is garbled");
+    Ok((commit, name))
+}
+
+/// What the user has accepted, or gave the clone at its start, is not lost with it.
+fn uncommitted(instance: &Instance, count: &str) -> Result<Option<String>> {
+    let work = match Work::list(instance) {
+        Ok(work) if !work.files.values().any(Change::is_pending) => work,
+        _ => {
+            return Ok(Some(format!(
+                "uncommitted files: {count}; see `hole changes {0}` and `hole accept {0}`",
+                instance.id()
+            )));
+        }
+    };
+    let submodules = Record::of(instance)?.submodules;
+    let inner = work.checkouts.iter().filter(|it| matches!(it.commits, Commits::Ahead | Commits::Adrift));
+    let inner = inner.map(|it| it.folder.display().to_string()).filter(|it| !it.is_empty() && !submodules.contains(it));
+    Ok(Some(inner.format(", ").to_string())
+        .filter(|it| !it.is_empty())
+        .map(|it| format!("unpushed commits in the repository {it}")))
 }

@@ -91,7 +91,7 @@ fn a_clone_holds_only_what_was_committed_and_the_host_runs_nothing_of_it() {
     let config_file = || user.sh("stat -c %i .git/config").success().stdout;
     let before = config_file();
 
-    start(&user, "a", "--clone").success().stderr_has("git fetch hole-a").stderr_has("deep/er/key.pem, secrets/token");
+    start(&user, "a", "--clone").success().stderr_has("--with-changes").stderr_has("deep/er/key.pem, secrets/token");
     assert!(!user.dir.join("hook-ran").exists());
     assert_eq!(config_file(), before, "a read-only mount of the file would have been lifted");
 
@@ -286,7 +286,7 @@ fn a_clone_follows_the_hosts_rules_and_keeps_what_a_fetch_leaves_behind() {
     start(&user, "a", "--clone").success();
     let look = "touch notes.local scratch; git status --short; git ls-files --eol README a.raw | awk '{print $2}'
         head -c7 old.bin; echo; git config core.ignoreCase || grep -r canary .git/config /run/hole/git || echo none";
-    inside(&user, "a", look).success().stdout_is("w/crlf\nw/lf\nversion\nnone");
+    inside(&user, "a", look).success().stdout_is("w/crlf\nw/lf\nold\n\nnone");
     inside(&user, "a", "echo new >new.bin; git add -A; git commit -qm new; touch README new.bin old.bin").success();
 
     user.sh("git fetch -q hole-a").success();
