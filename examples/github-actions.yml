@@ -19,23 +19,11 @@ jobs:
           fetch-depth: 0
           persist-credentials: false
 
-      # Set the repository variables HOLE_REPOSITORY and HOLE_REVISION to the hole that your team runs.
-      - name: Install hole
-        env:
-          REPOSITORY: ${{ vars.HOLE_REPOSITORY }}
-          REVISION: ${{ vars.HOLE_REVISION }}
-        working-directory: ${{ runner.temp }}
-        run: cargo install --locked --git "$REPOSITORY" --rev "$REVISION" hole-sandbox
-
-      - name: Check the bundles
-        env:
-          BASE: origin/${{ github.base_ref }}
-          APPROVED: ${{ contains(github.event.pull_request.labels.*.name, 'sandbox-approved') }}
-        shell: bash
-        run: |
-          flags=(--base "$BASE" --format markdown)
-          [[ $APPROVED == true ]] || flags+=(--fail-on-widening)
-          hole check "${flags[@]}" | tee "$RUNNER_TEMP/sandbox.md" "$GITHUB_STEP_SUMMARY"
+      # Name the repository and the commit of the hole that your team runs.
+      - id: hole
+        uses: OWNER/hole/.github/actions/check@COMMIT
+        with:
+          fail-on-widening: ${{ !contains(github.event.pull_request.labels.*.name, 'sandbox-approved') }}
 
       # A fork's token cannot comment; the job's summary shows the same text.
       - name: Comment
@@ -43,4 +31,5 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.pull_request.number }}
-        run: gh pr comment "$NUMBER" --body-file "$RUNNER_TEMP/sandbox.md"
+          REPORT: ${{ steps.hole.outputs.markdown }}
+        run: gh pr comment "$NUMBER" --body-file "$REPORT"

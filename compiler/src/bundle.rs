@@ -6,8 +6,8 @@ use crate::diagnostic::Diagnostics;
 use crate::emit::emit;
 pub use crate::hash::sha256;
 use crate::hash::sums;
-use crate::model::Sandbox;
 use crate::model::egress::Change;
+use crate::model::{Policy, Sandbox};
 use crate::review::diff::Diff;
 use crate::review::statement;
 use crate::spec::Spec;
@@ -29,6 +29,11 @@ impl Bundle {
         let digest = sha256(&sums);
         files.insert(SUMS.to_owned(), sums.into_bytes());
         Ok(Self { sandbox, files, fixed, spec, digest })
+    }
+
+    /// With what the policies require merged in.
+    pub fn under(self, policies: &[Policy]) -> Result<Self, Diagnostics> {
+        self.sandbox.under(policies)?.map_or(Ok(self), Self::of)
     }
 
     /// Every file, `SHA256SUMS` included.

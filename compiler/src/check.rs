@@ -1,16 +1,22 @@
 //! Whether a project's committed bundles are what its settings compile to, and how they differ from a base commit's.
 
+mod finding;
 mod room;
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use serde::Serialize;
 
 use crate::bundle::{Bundle, Files};
+use crate::diagnostic::Diagnostics;
 use crate::manifest::{self, Drift, recorded};
+use crate::model::{Policy, Sandbox};
 use crate::review::diff::{self, Change, Diff, FileChange};
+use crate::review::policy::{self, Breach};
 use crate::review::statement::{self, Statement};
 use crate::value::Name;
+pub use finding::{Finding, Rule};
 use room::Room;
 
 /// The repair for a bundle that a newer hole compiled.
@@ -23,6 +29,10 @@ pub struct Report {
     pub current: bool,
     pub widens: bool,
     pub strict: bool,
+    #[serde(skip)]
+    pub fails_on_widening: bool,
+    /// The files of the policies that it was held to.
+    pub policies: Vec<String>,
     pub base: Option<String>,
     /// The command that makes the bundles current.
     pub repair: String,
@@ -42,6 +52,8 @@ pub struct Entry {
     pub since_base: Diff,
     /// Whether one of those widens, listed or not.
     pub widens: bool,
+    /// What goes beyond a policy, less what the bundle without a profile lists.
+    pub breaches: Vec<Breach>,
     pub left_out: LeftOut,
     /// It cannot be compiled here, and the settings are not those of the base.
     pub may_be_wider: bool,
@@ -54,6 +66,7 @@ pub struct LeftOut {
     pub changes: usize,
     pub files: bool,
     pub since_base: usize,
+    pub breaches: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -77,9 +90,14 @@ impl Entry {
             files: Vec::new(),
             since_base: Diff::default(),
             widens: false,
+            breaches: Vec::new(),
             left_out: LeftOut::default(),
             may_be_wider: false,
         }
+    }
+
+    pub fn obeys_policies(&self) -> bool {
+        self.breaches.is_empty() && self.left_out.breaches == 0
     }
 }
 
@@ -95,6 +113,27 @@ impl State {
     }
 }
 
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            State::Current => "is current",
+            State::Skipped => "is skipped: it needs personal files",
+            State::Missing => "is missing",
+            State::Extra => "is extra: the settings give no such bundle",
+            State::Drifted(Drift::Stale) => {
+                "is stale: the settings, or a file or preset that they name, changed since it was compiled"
+            }
+            State::Drifted(Drift::Edited) => "was edited: a file in it is changed, missing or extra",
+            State::Drifted(Drift::Conflicted) => "has merge conflicts; it is generated, so do not resolve them by hand",
+            State::Drifted(Drift::Templates) => "is out of date: only hole's own templates changed, not the settings",
+            State::Drifted(Drift::WiderTemplates) => {
+                "is out of date: this hole permits more than the one that compiled it"
+            }
+            State::Drifted(Drift::Newer) => "is from a newer hole, so this one cannot check it",
+        })
+    }
+}
+
 /// Compares a project's bundles one at a time, that without a profile first.
 #[derive(Default)]
 pub struct Comparison {
@@ -103,6 +142,8 @@ pub struct Comparison {
     room_since_base: Room,
     /// The changes since the base that reach every profile.
     shared: BTreeSet<(diff::Effect, statement::Kind, String)>,
+    room_for_breaches: Room,
+    shared_breaches: BTreeSet<(String, String)>,
 }
 
 impl Comparison {
@@ -119,12 +160,24 @@ impl Comparison {
         // A damaged manifest has no meaning to compare; the files show what is wrong with it.
         if let Ok(old) = recorded::statements(files) {
             entry.changes = Diff::of(&old, &statement::of(bundle.sandbox()));
-            entry.left_out.changes = self.room_for_drift.fit(&mut entry.changes);
+            entry.left_out.changes = self.room_for_drift.fit(&mut entry.changes.changes, |it| it);
         }
         match self.room_for_drift.fit_files(|| diff::files(files, bundle.files())) {
             Some(files) => entry.files = files,
             None => entry.left_out.files = true,
         }
+    }
+
+    pub fn with_policies(&mut self, entry: &mut Entry, policies: &[Policy], own: &Sandbox) -> Result<(), Diagnostics> {
+        let mut breaches = policy::breaches(policies, own.under(policies)?.as_ref().unwrap_or(own));
+        let key = |breach: &Breach| (breach.message(), breach.policy.to_string());
+        match entry.profile {
+            None => self.shared_breaches.extend(breaches.iter().map(key)),
+            Some(_) => breaches.retain(|breach| !self.shared_breaches.contains(&key(breach))),
+        }
+        entry.left_out.breaches = self.room_for_breaches.fit(&mut breaches, |it| &it.change);
+        entry.breaches = breaches;
+        Ok(())
     }
 
     pub fn with_base(&mut self, entry: &mut Entry, base: &[Statement], bundle: &Bundle) {
@@ -136,7 +189,7 @@ impl Comparison {
             Some(_) => since.changes.retain(|change| !self.shared.contains(&key(change))),
         }
         entry.widens = since.widens();
-        entry.left_out.since_base = self.room_since_base.fit(&mut since);
+        entry.left_out.since_base = self.room_since_base.fit(&mut since.changes, |it| it);
         entry.since_base = since;
     }
 }
@@ -148,6 +201,7 @@ impl Report {
         repair: String,
         strict: bool,
         fail_on_widening: bool,
+        policies: &[Policy],
     ) -> Self {
         // How the templates changed is no concern of a check that passes.
         for entry in bundles.iter_mut().filter(|entry| entry.state.passes(strict)) {
@@ -156,10 +210,13 @@ impl Report {
         let widens = bundles.iter().any(|entry| entry.widens || entry.may_be_wider);
         let is_from_newer = bundles.iter().any(|entry| entry.state == State::Drifted(Drift::Newer));
         Self {
-            passes: bundles.iter().all(|entry| entry.state.passes(strict)) && !(fail_on_widening && widens),
+            passes: bundles.iter().all(|entry| entry.state.passes(strict) && entry.obeys_policies())
+                && !(fail_on_widening && widens),
             current: bundles.iter().all(|entry| entry.state.passes(true)),
             widens,
             strict,
+            fails_on_widening: fail_on_widening,
+            policies: policies.iter().map(|policy| policy.origin.file.to_string()).collect(),
             base,
             repair: if is_from_newer { UPDATE.to_owned() } else { repair },
             bundles,

@@ -31,6 +31,8 @@ pub enum Scope {
     /// that the global settings name.
     Project,
     Flag,
+    /// A policy outside the project.
+    Policy,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

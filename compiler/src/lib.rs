@@ -44,10 +44,15 @@ pub use hole_templates::REVISION;
 use bundle::Bundle;
 use diagnostic::Diagnostics;
 use inputs::Inputs;
-use model::Sandbox;
+use model::{Policy, Sandbox};
 use settings::Config;
 
 /// Compiles resolved settings, and the files that they name, to a bundle.
 pub fn compile(config: Config, inputs: Inputs) -> Result<Bundle, Diagnostics> {
-    Bundle::of(Sandbox::lower(config, inputs)?)
+    compile_under(config, inputs, &[])
+}
+
+/// The same, with what the policies require merged in. `review::policy` says whether they permit the result.
+pub fn compile_under(config: Config, inputs: Inputs, policies: &[Policy]) -> Result<Bundle, Diagnostics> {
+    Bundle::of(Sandbox::lower_under(config, inputs, policies)?)
 }

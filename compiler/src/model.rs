@@ -6,6 +6,7 @@ mod canonical;
 pub mod egress;
 mod image;
 mod mounts;
+mod policy;
 pub mod recipe;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use egress::Egress;
 pub(crate) use image::{Choice, DEFAULT_BASE_IMAGE};
 pub use image::{Image, ImageChoices};
 pub use mounts::{Direct, Mounts, Worktrees};
+pub use policy::Policy;
 use recipe::Recipes;
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Sourced};

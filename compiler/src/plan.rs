@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::bundle::Bundle;
 use crate::review::containers::{self, Planned};
 use crate::review::diff::{self, Diff, FileChange};
+use crate::review::policy::Verdict;
 use crate::review::statement::{self, Statement};
 use crate::review::trust::Review;
 
@@ -29,6 +30,7 @@ pub struct Plan {
     /// From the project's own bundle to the one that runs.
     pub personal: Diff,
     pub machine: Machine,
+    pub policy: Verdict,
     /// What `apply` would ask about.
     pub trust: Review,
     /// Absent before the first apply.
@@ -93,6 +95,7 @@ impl Plan {
         last: Option<Applied>,
         trust: Review,
         machine: Machine,
+        policy: Verdict,
     ) -> Self {
         let statements = statement::of(bundle.sandbox());
         let own_statements = own.filter(|own| own.digest() != bundle.digest()).map(|own| statement::of(own.sandbox()));
@@ -111,6 +114,7 @@ impl Plan {
             statements,
             containers: containers::of(bundle.spec()),
             machine,
+            policy,
             trust,
             last_apply,
         }

@@ -3,6 +3,7 @@
 pub mod containers;
 pub mod diff;
 pub mod explain;
+pub mod policy;
 pub mod reach;
 pub mod statement;
 pub mod trust;

@@ -18,6 +18,7 @@ pub mod legacy;
 pub mod limits;
 mod mounts;
 mod patterns;
+mod policy;
 mod profile;
 mod reader;
 mod recipe_kind;
@@ -39,6 +40,7 @@ pub use flag_variables::{HOLE_PROJECT_SETTINGS_FILE, HOLE_SETTINGS_FILE, set_var
 pub use gateway::{Proxy, SecretPlace, SecretSource};
 pub use patterns::Patterns;
 pub(crate) use patterns::refuse_direct;
+pub use policy::PolicyFile;
 pub use profile::{foreign_parent, profile_names};
 pub use recipe_kind::{RecipeKind, SHELL};
 pub use resolve::{applied_profiles, resolve, resolve_in, resolve_personal};

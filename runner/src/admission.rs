@@ -1,4 +1,4 @@
-//! What stands between a project's settings and running them: the pins of `--expect` and `--locked`, and trust.
+//! What stands between a project's settings and running them: policies, the pins of `--expect` and `--locked`, and trust.
 
 mod applied;
 mod foreign;
@@ -47,6 +47,7 @@ pub fn admit_if(
         None => Project::load(home, args)?,
     };
     ui::warnings(&project.bundle.sandbox().warnings);
+    project.obeys_policies()?;
     is_fit(&project)?;
     if let Some(digest) = &admission.pins.expect {
         pin::expect(&project.bundle, digest)?;

@@ -17,6 +17,7 @@ pub mod variable {
     pub use hole_compiler::settings::{HOLE_PROJECT_SETTINGS_FILE, HOLE_SETTINGS_FILE};
 
     pub const HOLE_HOME: &str = "HOLE_HOME";
+    pub const HOLE_POLICY: &str = "HOLE_POLICY";
     pub const HOLE_RUNTIME: &str = "HOLE_RUNTIME";
 }
 

@@ -3,6 +3,7 @@
 mod exec;
 mod life;
 pub mod notices;
+mod policy;
 mod record;
 pub mod registry;
 mod watch;

@@ -5,6 +5,7 @@ pub mod enclosing;
 mod fetch;
 pub mod glob;
 mod layers;
+mod policy;
 mod read;
 mod recipes;
 mod remembered;
@@ -17,8 +18,9 @@ use anyhow::Result;
 use hole_compiler::bundle::Bundle;
 use hole_compiler::diagnostic::{Diagnostic, Diagnostics, Origin, Scope};
 use hole_compiler::inputs::Inputs;
-use hole_compiler::model::Sandbox;
 use hole_compiler::model::recipe::Kind;
+use hole_compiler::model::{Policy, Sandbox};
+use hole_compiler::review::policy::{Verdict, refuse};
 use hole_compiler::review::trust::Located;
 use hole_compiler::settings::{self, Config, Selection, Surroundings};
 use hole_compiler::value::{Expansion, Name};
@@ -27,6 +29,7 @@ use itertools::Itertools;
 pub use args::SandboxArgs;
 pub use hole_compiler::settings::SETTINGS;
 pub use layers::{Settings, own_settings_path};
+pub use policy::{PolicyArgs, read_policies};
 pub use read::{locate, read_file, rewrite, stage_rewrite};
 pub use stand_ins::{StandIns, require_absolute};
 
@@ -53,6 +56,9 @@ pub struct Project {
     pub selection: Selection,
     /// The scripts, certificates and allow files.
     pub reads: Vec<Located>,
+    /// What they require is in `bundle`.
+    pub policies: Vec<Policy>,
+    pub verdict: Verdict,
 }
 
 /// What a project's settings compile to without the user's own.
@@ -81,7 +87,7 @@ impl Project {
         selection: Selection,
         variables: BTreeMap<String, String>,
     ) -> Result<Self> {
-        let stand_ins = StandIns::of(&variables);
+        let (stand_ins, policies) = (StandIns::of(&variables), read_policies(&selection.policies, dir)?);
         let (global, own) = stand_ins.read_both(home, dir)?;
         let mut config = in_surroundings(home, dir, |machine| {
             settings::resolve_in(machine, global.as_deref(), own.as_deref(), &selection)
@@ -90,8 +96,10 @@ impl Project {
         config.keep_flags_out_of_paths(&variables, &host_variables())?;
         let (mut config, inputs, reads) = complete(config, home, dir, &variables)?;
         config.warnings.extend(config.unset_variables(&variables));
-        let bundle = hole_compiler::compile(config, inputs)?;
+        let bundle = hole_compiler::compile_under(config, inputs, &policies)?;
         Ok(Self {
+            verdict: Verdict::of(&policies, bundle.sandbox()),
+            policies,
             dir: dir.to_owned(),
             agent: bundle.sandbox().recipes.to_start(selection.agent.as_ref())?,
             profile: selection.profile.clone(),
@@ -115,10 +123,30 @@ impl Project {
         settings_files: Vec<PathBuf>,
         (dir, selection, variables): (PathBuf, Selection, BTreeMap<String, String>),
     ) -> Result<Self> {
+        let policies = read_policies(&selection.policies, &dir)?;
+        let bundle = bundle.under(&policies)?;
+        let verdict = Verdict::of(&policies, bundle.sandbox());
         let (agent, profile) =
             (bundle.sandbox().recipes.to_start(selection.agent.as_ref())?, selection.profile.clone());
         let (profiles, reads) = Default::default();
-        Ok(Self { dir, agent, profile, profiles, bundle, variables, settings_files, selection, reads })
+        Ok(Self {
+            dir,
+            agent,
+            profile,
+            profiles,
+            bundle,
+            variables,
+            settings_files,
+            selection,
+            reads,
+            policies,
+            verdict,
+        })
+    }
+
+    /// Fails with each setting that goes beyond a policy.
+    pub fn obeys_policies(&self) -> Result<()> {
+        Ok(refuse(&self.verdict.breaches)?)
     }
 
     pub fn stand_ins(&self) -> StandIns {
@@ -133,7 +161,7 @@ impl Project {
             settings::resolve_personal(machine, global.as_deref(), &self.selection)
         })?;
         let (config, inputs, _) = complete(config, home, &self.dir, &self.variables)?;
-        Ok(Sandbox::lower(config, inputs)?)
+        Ok(Sandbox::lower_under(config, inputs, self.policies.iter().filter(|it| !it.origin.is_project()))?)
     }
 
     /// The bundle that every clean checkout agrees on. It reads no home folder and expands no variable.
@@ -157,6 +185,18 @@ impl Project {
             return Ok(Own::NeedsPersonal(reason.at(&read.origin)));
         }
         Ok(Own::Bundle(Box::new(hole_compiler::compile(config, inputs)?)))
+    }
+
+    /// As much of that bundle's sandbox as is known where it needs personal files.
+    pub fn outline_own(dir: &Path, stand_ins: &StandIns, profile: Option<&Name>) -> Result<Sandbox> {
+        let selection = Selection { profile: profile.cloned(), ..Selection::default() };
+        let mut config = settings::resolve_personal(None, stand_ins.read_project(dir)?.as_deref(), &selection)?;
+        let mut lists = Config::default();
+        lists.network.allow_files = config.network.allow_files.extract_if(.., |path| path.is_in_project()).collect();
+        let expansion = Expansion { home: Path::new("/nonexistent"), project: dir, variables: &BTreeMap::new() };
+        fetch::inputs(&mut lists, &expansion, LineEnds::Convert)?;
+        config.network.allow.append(&mut lists.network.allow);
+        Ok(Sandbox::outline(config)?)
     }
 
     /// The profiles that the project's own settings define.

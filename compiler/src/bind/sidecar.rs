@@ -68,7 +68,7 @@ fn share_cache(binding: &Binding, deployment: &mut Deployment) {
         deployment.spec.volumes.insert(key.to_owned(), Lifetime::Home(format!("{name}-{suffix}")));
     }
     // Every project pulls through it, so no project decides whom it believes.
-    let is_personal = |file: &&Script| file.origin.scope == Scope::Global;
+    let is_personal = |file: &&Script| matches!(file.origin.scope, Scope::Global | Scope::Policy);
     let certificates = binding.sandbox().inputs.certificates.iter().filter(is_personal);
     let cache = deployment.spec.container(CACHE);
     cache.environment.insert("HOLE_CERTIFICATES".into(), concatenate(certificates.map(|file| file.bytes.as_slice())));

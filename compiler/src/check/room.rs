@@ -1,6 +1,6 @@
 //! A report's size follows one bundle: once it is full, the details of further bundles are only counted.
 
-use crate::review::diff::{Diff, FileChange};
+use crate::review::diff::{Change, FileChange};
 
 const BYTES: usize = 4 << 20;
 /// About what a change takes in memory, besides its words.
@@ -19,12 +19,12 @@ impl Default for Room {
 
 impl Room {
     /// Keeps all of the changes while there is any room, and else none. Gives how many it dropped.
-    pub fn fit(&mut self, diff: &mut Diff) -> usize {
+    pub fn fit<T>(&mut self, changes: &mut Vec<T>, change: fn(&T) -> &Change) -> usize {
         if self.for_changes == 0 {
-            return std::mem::take(diff).changes.len();
+            return std::mem::take(changes).len();
         }
-        diff.changes.shrink_to_fit();
-        let statements = diff.changes.iter().flat_map(|change| change.before.iter().chain(&change.after));
+        changes.shrink_to_fit();
+        let statements = changes.iter().map(change).flat_map(|change| change.before.iter().chain(&change.after));
         self.for_changes = self.for_changes.saturating_sub(statements.map(|it| CHANGE_BYTES + it.words.len()).sum());
         0
     }

@@ -3,9 +3,9 @@
 use super::recorded;
 use super::verify::{Drift, drift};
 use crate::bundle::{Bundle, Files};
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::diagnostic::{Diagnostic, Diagnostics, Scope};
 use crate::review::diff::{Diff, Effect};
-use crate::review::statement;
+use crate::review::statement::{self, Statement};
 
 /// A whole digest. A short one could be matched by an agent that tries settings until one fits.
 pub fn parse_digest(text: &str) -> Result<String, &'static str> {
@@ -38,7 +38,8 @@ pub fn locked(name: &str, committed: &Files, own: &Bundle, run: &Bundle) -> Resu
     let (changes, verdict) = match drift {
         None | Some(Drift::Templates) => {
             let mut added = Diff::between(own, run);
-            added.changes.retain(|change| change.effect == Effect::Wider);
+            let is_required = |it: &Statement| it.origin.as_ref().is_some_and(|origin| origin.scope == Scope::Policy);
+            added.changes.retain(|change| change.effect == Effect::Wider && !is_required(change.statement()));
             let cause = format!("--locked: your own settings and flags widen {name}, as listed above");
             let fix = "drop them for this run, or move them to the project's settings and run `hole compile`";
             let verdict = if added.is_empty() { Ok(()) } else { Err(Diagnostic::error(cause).hint(fix)) };

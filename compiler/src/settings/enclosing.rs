@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::{Config, Patterns, is_on};
+use super::{Config, Container, Patterns, is_on};
 use crate::diagnostic::{Diagnostic, Origin, Sourced};
 use crate::value::{Expansion, MemorySize, Pattern, SwapLimit};
 
@@ -14,7 +14,11 @@ pub fn is_inherited(origin: &Origin) -> bool {
 }
 
 fn inherited<T>(setting: Sourced<T>) -> Sourced<T> {
-    Sourced::new(setting.value, Origin { via: Some(VIA.into()), ..setting.origin })
+    Sourced::new(setting.value, by_enclosing(setting.origin))
+}
+
+fn by_enclosing(origin: Origin) -> Origin {
+    Origin { via: Some(VIA.into()), ..origin }
 }
 
 fn all_inherited<K: Ord, V>(layer: BTreeMap<K, Sourced<V>>) -> BTreeMap<K, Sourced<V>> {
@@ -92,27 +96,31 @@ impl Above {
             }
         }
 
-        let (own, outer) = (&mut config.container, outer.container);
-        // With no limit on swap, the engines allow as much of it as of memory.
-        let twice = |memory: &Sourced<MemorySize>| {
-            Some(memory.with(memory.bytes().saturating_mul(2).to_string().parse::<SwapLimit>().ok()?))
-        };
-        let cap = outer.memory_swap_limit.or_else(|| twice(outer.memory_limit.as_ref()?));
-        tighten(&mut own.memory_limit, outer.memory_limit);
-        tighten(&mut own.cpu_limit, outer.cpu_limit);
-        tighten(&mut own.pids_limit, outer.pids_limit);
-        if let (Some(memory), Some(cap)) = (&own.memory_limit, cap) {
-            let cap = cap.with(cap.value.max(SwapLimit::Size(memory.value)));
-            if own.memory_swap_limit.clone().or_else(|| twice(memory)).is_none_or(|now| cap.value < now.value) {
-                own.memory_swap_limit = Some(inherited(cap));
-            }
-        }
+        tighten_limits(&mut config.container, outer.container, by_enclosing);
         Ok(())
     }
 }
 
-fn tighten<T: Ord>(own: &mut Option<Sourced<T>>, outer: Option<Sourced<T>>) {
+/// Lowers each limit to that of `outer`, whose origins go through `mark`.
+pub(super) fn tighten_limits(own: &mut Container, outer: Container, mark: fn(Origin) -> Origin) {
+    // With no limit on swap, the engines allow as much of it as of memory.
+    let twice = |memory: &Sourced<MemorySize>| {
+        Some(memory.with(memory.bytes().saturating_mul(2).to_string().parse::<SwapLimit>().ok()?))
+    };
+    let cap = outer.memory_swap_limit.or_else(|| twice(outer.memory_limit.as_ref()?));
+    tighten(&mut own.memory_limit, outer.memory_limit, mark);
+    tighten(&mut own.cpu_limit, outer.cpu_limit, mark);
+    tighten(&mut own.pids_limit, outer.pids_limit, mark);
+    if let (Some(memory), Some(cap)) = (&own.memory_limit, cap) {
+        let cap = cap.with(cap.value.max(SwapLimit::Size(memory.value)));
+        if own.memory_swap_limit.clone().or_else(|| twice(memory)).is_none_or(|now| cap.value < now.value) {
+            own.memory_swap_limit = Some(Sourced::new(cap.value, mark(cap.origin)));
+        }
+    }
+}
+
+fn tighten<T: Ord>(own: &mut Option<Sourced<T>>, outer: Option<Sourced<T>>, mark: fn(Origin) -> Origin) {
     if let Some(outer) = outer.filter(|outer| own.as_ref().is_none_or(|own| outer.value < own.value)) {
-        *own = Some(inherited(outer));
+        *own = Some(Sourced::new(outer.value, mark(outer.origin)));
     }
 }

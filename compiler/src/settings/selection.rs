@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::path::PathBuf;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,9 @@ pub struct Selection {
     /// The agent to start, if the user named one.
     pub agent: Option<Name>,
     pub overrides: Overrides,
+    /// The policies that the flag and the variable name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<PathBuf>,
 }
 
 impl Selection {
@@ -64,7 +68,8 @@ impl Selection {
             memory_limit: new.memory_limit.or(old.memory_limit),
             environment: joined(old.environment, new.environment),
         };
-        Self { profile: self.profile.or(earlier.profile), agent: self.agent.or(earlier.agent), overrides }
+        let policies = joined(self.policies, earlier.policies);
+        Self { profile: self.profile.or(earlier.profile), agent: self.agent.or(earlier.agent), overrides, policies }
     }
 }
 

@@ -3,6 +3,7 @@
 mod diff;
 mod manifest;
 mod pins;
+mod policy;
 mod soundness;
 mod trust;
 

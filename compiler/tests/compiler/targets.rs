@@ -148,7 +148,7 @@ fn fixed_code_is_in_the_tree_and_not_among_the_files() {
 fn the_plan_has_every_container_with_its_privileges() {
     let bundle = bundle(SETTINGS);
     let target = Target { project: "/src/app".into(), agent: "shell".into(), profile: None };
-    let plan = Plan::new(target, &bundle, None, None, Default::default(), Machine::default());
+    let plan = Plan::new(target, &bundle, None, None, Default::default(), Machine::default(), Default::default());
     let deployment = bound(&bundle, |binding, facts| bind::bind(binding, facts).unwrap());
     let names: BTreeSet<_> = plan.containers.iter().map(|it| &it.name).collect();
     assert!(deployment.spec.containers.keys().all(|name| names.contains(name)));

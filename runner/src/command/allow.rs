@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use hole_compiler::diagnostic::Scope;
 use hole_compiler::model::egress::{Change, Mode};
+use hole_compiler::review::policy;
 use hole_compiler::settings::{Selection, SettingsFile, edit};
 use hole_compiler::value::{AllowEntry, Name};
 use itertools::Itertools;
@@ -12,7 +13,7 @@ use itertools::Itertools;
 use crate::engine::at_once;
 use crate::instance::{Instance, Life, registry};
 use crate::lifecycle::change::Planned;
-use crate::project::{self, SETTINGS, Settings};
+use crate::project::{self, PolicyArgs, SETTINGS, Settings};
 use crate::store::{Batch, Home};
 use crate::ui::Exit;
 use crate::{admission, lifecycle, ui};
@@ -37,6 +38,8 @@ pub struct Args {
     /// Change this profile, and the sandboxes that run with it
     #[arg(long, value_name = "NAME")]
     profile: Option<Name>,
+    #[command(flatten)]
+    policy: PolicyArgs,
     /// The one sandbox to change.
     #[arg(skip)]
     only: Option<String>,
@@ -44,9 +47,9 @@ pub struct Args {
 
 impl Args {
     /// Once is for that sandbox alone.
-    pub(super) fn approved(instance: &Instance, entry: &AllowEntry, once: bool) -> Self {
+    pub(super) fn approved(instance: &Instance, entry: &AllowEntry, once: bool, policy: PolicyArgs) -> Self {
         let (path, only) = (instance.record.identity.project.clone().into(), once.then(|| instance.id().to_owned()));
-        Self { entry: entry.to_string(), path, remove: false, once, global: false, profile: None, only }
+        Self { entry: entry.to_string(), path, remove: false, once, global: false, profile: None, policy, only }
     }
 }
 
@@ -58,7 +61,7 @@ pub fn run(args: Args) -> Result<Exit> {
     };
     let (home, dir) = (Home::locate()?, project::locate(&args.path)?);
     if !args.once && !args.remove {
-        try_on_the_settings(&home, &dir, args.profile.as_ref(), &change)?;
+        try_on_the_settings(&home, &dir, &args, &change)?;
     }
     lifecycle::sweep(&home);
 
@@ -69,10 +72,16 @@ pub fn run(args: Args) -> Result<Exit> {
         let fix = "`hole list` shows the sandboxes; without --once, the settings are changed for the next start";
         return Err(ui::hint("--once changes only running sandboxes, and none matches", fix));
     }
+    // A sandbox may have been started under a policy that this shell does not name.
+    if let (Change::Add(entry), false) = (&change, args.global) {
+        let breaches: Vec<_> =
+            affected.iter().map(|it| it.instance.breaches_by(entry, &args.policy)).flatten_ok().try_collect()?;
+        policy::refuse(&breaches.into_iter().unique_by(|it| (it.message(), it.remarks())).collect_vec())?;
+    }
     let edit = (!args.once).then(|| Edit::of_settings(&home, &dir, &args, &change)).transpose()?;
     let plan = |life: Life| {
         let id = life.instance.id().to_owned();
-        Planned::new(life, &change).with_context(|| format!("the sandbox {id} was not changed"))
+        Planned::new(life, &change, &args.policy).with_context(|| format!("the sandbox {id} was not changed"))
     };
     let (planned, mut failures): (Vec<_>, Vec<_>) = at_once(affected, plan).into_iter().partition_result();
     let mut batch = Batch::default();
@@ -114,16 +123,18 @@ fn lock_sandboxes(home: &Home, dir: &Path, args: &Args) -> Result<(Vec<Life>, Ve
     }))
 }
 
-/// Refuses an entry that can never work, or that takes the allow-list of a profile past its limit.
-fn try_on_the_settings(home: &Home, dir: &Path, profile: Option<&Name>, change: &Change) -> Result<()> {
+/// Refuses an entry that goes beyond a policy, can never work, or takes the allow-list of a profile past its limit.
+fn try_on_the_settings(home: &Home, dir: &Path, args: &Args, change: &Change) -> Result<()> {
+    let (profile, named, policies) = (args.profile.as_ref(), args.policy.named()?, args.policy.read(&[], dir)?);
     let bundle = |profile: Option<&Name>| {
-        let selection = Selection { profile: profile.cloned(), ..Selection::default() };
+        let selection = Selection { profile: profile.cloned(), policies: named.clone(), ..Selection::default() };
         project::Project::load_selected(home, dir, selection, project::host_variables()).map(|it| it.bundle)
     };
     // The profile may be new, and settings that do not compile today are no reason to refuse.
     let chosen = bundle(profile).or_else(|_| bundle(None));
-    let chosen = chosen.or_else(|_| hole_compiler::compile(Default::default(), Default::default()))?;
+    let chosen = chosen.or_else(|_| hole_compiler::compile_under(Default::default(), Default::default(), &policies))?;
     change.applied_to(&chosen)?;
+    policy::refuse(&policy::of_entry(&policies, chosen.sandbox(), change.entry()))?;
     let (global, own) = Settings::both(home, dir)?;
     let listed = chosen.sandbox().egress.listed.len();
     for fuller in edit::profiles_near_the_limit(global.as_deref(), own.as_deref(), profile, listed) {

@@ -68,7 +68,7 @@ fn open(home: &Home, mut args: Args) -> Result<Option<Session>> {
     }
     args.request.pins = args.admission.pins.absolute()?;
     args.request.sets_variables = sandbox_args.sets_variables();
-    let project = match kept.as_ref().map(without_its_project).transpose()?.flatten() {
+    let project = match kept.as_ref().map(|kept| without_its_project(kept, &sandbox_args)).transpose()?.flatten() {
         Some(project) => project,
         None => admission::admit(home, &sandbox_args, &args.admission)?,
     };
@@ -96,14 +96,14 @@ fn open(home: &Home, mut args: Args) -> Result<Option<Session>> {
 }
 
 /// A private workspace outlives its project, and the work in it must stay in reach.
-fn without_its_project(kept: &Instance) -> Result<Option<Project>> {
+fn without_its_project(kept: &Instance, args: &SandboxArgs) -> Result<Option<Project>> {
     let (record, dir) = (&kept.record, Path::new(&kept.record.identity.project));
     let Some(bundle) = (!dir.exists()).then(|| kept.bundle()).transpose()? else { return Ok(None) };
     if bundle.sandbox().workspace == Workspace::Mounted {
         return Ok(None);
     }
     ui::warn(format_args!("{} is gone, so {} has the settings that it last ran with", dir.display(), kept.id()));
-    record.args.with_bundle(bundle, record.agent.clone(), record.settings_files.clone()).map(Some)
+    args.with_bundle(bundle, record.agent.clone(), record.settings_files.clone()).map(Some)
 }
 
 /// A slip in the name of a clone would otherwise put the agent on the real project, unseen.

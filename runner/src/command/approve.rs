@@ -9,12 +9,14 @@ use std::time::Duration;
 use anyhow::Result;
 use hole_compiler::model::egress::Change;
 use hole_compiler::verdict::{Refusal, StartUp, refusals};
+use itertools::Itertools;
 use nix::sys::termios::{FlushArg, tcflush};
 
 use super::allow;
 use crate::features::network::record::Record;
 use crate::features::network::report;
 use crate::instance::{Instance, registry};
+use crate::project::PolicyArgs;
 use crate::store::Home;
 use crate::ui::{self, Exit};
 
@@ -25,6 +27,8 @@ pub struct Args {
     /// A sandbox's name or id, or a project: all of its running sandboxes
     #[arg(value_name = "NAME|PATH", default_value = ".")]
     sandbox: String,
+    #[command(flatten)]
+    policy: PolicyArgs,
 }
 
 /// One sandbox's refusals.
@@ -62,7 +66,7 @@ pub fn run(args: Args) -> Result<Exit> {
             }
             let news = followed.get_mut(instance.id()).map(|it| it.news(instance)).transpose()?;
             for refusal in news.into_iter().flatten() {
-                if !settle(&instance.refreshed(), &refusal) {
+                if !settle(&instance.refreshed(), &refusal, &args.policy)? {
                     return Ok(Exit::FINE);
                 }
             }
@@ -94,20 +98,25 @@ impl Followed {
 }
 
 /// `false` when there will be no more answers.
-fn settle(instance: &Instance, refusal: &Refusal) -> bool {
+fn settle(instance: &Instance, refusal: &Refusal, policy: &PolicyArgs) -> Result<bool> {
     let (id, entry) = (instance.id(), &refusal.entry);
     // The answer to an earlier question may have opened it.
     let obstacle = match (refusal.obstacle, instance.bundle()) {
         (Some(obstacle), _) => Some(obstacle.to_string()),
         (None, Ok(bundle)) => match Change::Add(entry.clone()).applied_to(&bundle) {
-            Ok(changed) if changed.digest() == bundle.digest() => return true,
+            Ok(changed) if changed.digest() == bundle.digest() => return Ok(true),
             changed => changed.err().and_then(|errors| Some(errors.into_iter().next()?.message)),
         },
         (None, Err(_)) => None,
     };
     if let Some(obstacle) = obstacle {
         ui::say(format_args!("{id} was refused {entry}: {}", ui::printable(obstacle)));
-        return true;
+        return Ok(true);
+    }
+    if let Some(breach) = instance.breaches_by(entry, policy)?.first() {
+        let why = [breach.message()].into_iter().chain(breach.remarks().pop()).join("; ");
+        ui::say(format_args!("{id} was refused {entry}: {}", ui::printable(why)));
+        return Ok(true);
     }
     // Keys typed before the question was shown do not answer it.
     let _ = tcflush(io::stdin(), FlushArg::TCIFLUSH);
@@ -118,15 +127,17 @@ fn settle(instance: &Instance, refusal: &Refusal) -> bool {
         let mut answer = String::new();
         if !io::stdin().read_line(&mut answer).is_ok_and(|length| length > 0) {
             ui::say("");
-            return false;
+            return Ok(false);
         }
         let is_once = match answer.trim().to_lowercase().as_str() {
-            "" | "n" | "no" => return true,
+            "" | "n" | "no" => return Ok(true),
             "o" | "once" => true,
             "a" | "always" => false,
             _ => continue,
         };
-        allow::run(allow::Args::approved(instance, entry, is_once)).map(drop).unwrap_or_else(|error| ui::error(&error));
-        return true;
+        allow::run(allow::Args::approved(instance, entry, is_once, policy.clone()))
+            .map(drop)
+            .unwrap_or_else(|error| ui::error(&error));
+        return Ok(true);
     }
 }

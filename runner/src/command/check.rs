@@ -2,6 +2,7 @@
 //!
 //! It needs no engine, home folder or trust, and runs no hook.
 
+mod annotations;
 mod base;
 mod report;
 
@@ -9,14 +10,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hole_compiler::check::{Comparison, Entry, Report, State};
+use hole_compiler::check::{Comparison, Entry, Finding, Report, State};
+use hole_compiler::model::Policy;
+use itertools::Itertools;
 
 use crate::bundle_folder::Lock;
 use crate::bundle_folder::own::{self, Loader};
-use crate::project::{Own, StandIns, locate};
+use crate::project::{Own, PolicyArgs, Project, StandIns, locate};
 use crate::ui::Exit;
-use crate::ui::plan::Format;
 use crate::{bundle_folder, ui};
+use annotations::Places;
 use base::Base;
 
 #[derive(clap::Args)]
@@ -36,25 +39,58 @@ pub struct Args {
     /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    /// For a pull request comment
+    Markdown,
+    Json,
+    /// Annotations, in a workflow of GitHub Actions
+    Github,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
     let project = locate(&args.path)?;
-    let entries = entries(&project, args.base.as_deref())?;
-
-    let path = args.path.to_string_lossy();
-    let repair =
-        if path == "." { "hole compile".to_owned() } else { format!("hole compile {}", shlex::try_quote(&path)?) };
-    let report = Report::new(entries, args.base, repair, args.strict, args.fail_on_widening);
+    let annotate = |findings: &[Finding]| -> Result<String> {
+        Ok(match args.format {
+            Format::Github => annotations::github(findings, &Places::of(&project)),
+            _ => ui::plan::json(&annotations::sarif(findings, &Places::of(&project)))?,
+        })
+    };
+    let report = match compare(&args, &project) {
+        Err(error) if matches!(args.format, Format::Github | Format::Sarif) => {
+            ui::error(&error);
+            ui::data(annotate(&ui::into_diagnostics(error).iter().map(Finding::of_diagnostic).collect_vec())?);
+            return Ok(Exit::BAD_INPUT);
+        }
+        report => report?,
+    };
     ui::data(match args.format {
         Format::Text => report::text(&report),
         Format::Markdown => report::markdown(&report),
         Format::Json => ui::plan::json(&report)?,
+        Format::Github | Format::Sarif => annotate(&report.findings())?,
     });
     Ok(if report.passes { Exit::FINE } else { Exit::NO })
 }
 
-fn entries(project: &Path, base: Option<&str>) -> Result<Vec<Entry>> {
+fn compare(args: &Args, project: &Path) -> Result<Report> {
+    let policies = args.policy.read(&[], project)?;
+    let entries = entries(project, args.base.as_deref(), &policies)?;
+    let path = args.path.to_string_lossy();
+    let repair =
+        if path == "." { "hole compile".to_owned() } else { format!("hole compile {}", shlex::try_quote(&path)?) };
+    Ok(Report::new(entries, args.base.clone(), repair, args.strict, args.fail_on_widening, &policies))
+}
+
+fn entries(project: &Path, base: Option<&str>, policies: &[Policy]) -> Result<Vec<Entry>> {
     let _lock = Lock::to_read(&bundle_folder::parent_in(project));
     let (defined, mut loader) = (own::profiles(project)?, Loader::new(project));
     let base = base.map(|reference| Base::read(project, reference)).transpose()?;
@@ -70,6 +106,7 @@ fn entries(project: &Path, base: Option<&str>) -> Result<Vec<Entry>> {
             Some(Own::Bundle(bundle)) => {
                 let committed = folder.is_dir().then(|| bundle_folder::read(&folder)).transpose()?;
                 comparison.with_committed(&mut entry, committed.as_ref(), &bundle);
+                comparison.with_policies(&mut entry, policies, bundle.sandbox())?;
                 if let Some(base) = &base {
                     comparison.with_base(&mut entry, &base.statements(profile)?, &bundle);
                 }
@@ -77,6 +114,10 @@ fn entries(project: &Path, base: Option<&str>) -> Result<Vec<Entry>> {
             Some(Own::NeedsPersonal(why)) => {
                 ui::warn(format_args!("skipped {}: {}", entry.bundle, own::reason(&why)));
                 entry.state = if folder.is_dir() { unexpected() } else { State::Skipped };
+                if !policies.is_empty() {
+                    let outline = Project::outline_own(project, &StandIns::of_shell(), profile)?;
+                    comparison.with_policies(&mut entry, policies, &outline)?;
+                }
                 if let Some(base) = &base {
                     entry.may_be_wider = StandIns::of_shell().project.is_some() || !base.has_same_settings()?;
                 }

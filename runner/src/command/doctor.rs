@@ -86,9 +86,11 @@ pub fn run(args: Args) -> Result<Exit> {
 fn settings(home: &Home, args: &SandboxArgs) -> Result<(Project, String)> {
     let project = Project::load(home, args)?;
     ui::warnings(&project.bundle.sandbox().warnings);
+    project.obeys_policies()?;
     ui::warnings(&lifecycle::preview(home, &project, &lifecycle::Request::default())?.warnings);
     let enclosing = project.bundle.sandbox().mounts.enclosing.iter().map(|file| format!("{file} (enclosing project)"));
-    let files = project.settings_files.iter().map(|path| path.display().to_string()).chain(enclosing).join(", ");
+    let files = project.settings_files.iter().map(|path| path.display().to_string()).chain(enclosing);
+    let files = files.chain(project.verdict.files.iter().map(|file| format!("{file} (policy)"))).join(", ");
     Ok((project, if files.is_empty() { "none yet; `hole init` writes a starter file".to_owned() } else { files }))
 }
 

@@ -1,8 +1,10 @@
 use anyhow::Result;
+use hole_compiler::review::policy::{of_port, refuse};
 use hole_compiler::value::PortMapping;
 
 use crate::features::ports;
 use crate::instance::registry;
+use crate::project::PolicyArgs;
 use crate::store::Home;
 use crate::ui;
 use crate::ui::Exit;
@@ -17,11 +19,15 @@ pub struct Args {
     /// Withdraw ports that were exposed before
     #[arg(long)]
     remove: bool,
+    #[command(flatten)]
+    policy: PolicyArgs,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
     let instance = registry::find(&Home::locate()?, &args.name)?;
     let life = instance.lock()?.ok_or_else(|| instance.loss())?;
+    let policies = if args.remove { Vec::new() } else { life.instance.policies(&args.policy)? };
+    refuse(&args.ports.iter().flat_map(|port| of_port(&policies, *port)).collect::<Vec<_>>())?;
     for port in args.ports {
         if args.remove {
             ports::unexpose(&life, port)?;

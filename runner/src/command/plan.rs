@@ -64,7 +64,7 @@ pub fn run(args: Args) -> Result<Exit> {
     };
     let last = admission::last_apply(&home, &project).inspect_err(ui::warn_of).unwrap_or_default();
     let review = admission::review(&home, &project)?;
-    let plan = Plan::new(target, &project.bundle, own.as_deref(), last, review, machine);
+    let plan = Plan::new(target, &project.bundle, own.as_deref(), last, review, machine, project.verdict.clone());
 
     if args.json {
         ui::data(ui::plan::json(&plan)?);
@@ -73,6 +73,9 @@ pub fn run(args: Args) -> Result<Exit> {
         if let Some(last) = plan.last_apply.as_ref().filter(|last| args.diff && !last.files.is_empty()) {
             ui::data(format_args!("\n{}", ui::plan::files(&last.files)));
         }
+    }
+    if !plan.policy.breaches.is_empty() {
+        bail!("`hole apply` would refuse this plan, since it goes beyond a policy");
     }
     if !plan.machine.errors.is_empty() {
         bail!("`hole apply` would refuse this plan: {}", plan.machine.errors.join("; "));

@@ -5,6 +5,8 @@ use std::fmt::{self, Display};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use hole_compiler::diagnostic::{Diagnostic, Severity};
+use hole_compiler::review::policy;
 use hole_compiler::spec::on_demand::{self, RELAY};
 use hole_compiler::spec::{Container, GATEWAY, Image};
 use hole_compiler::value::{PortMapping, Protocol};
@@ -68,7 +70,15 @@ impl Feature for Ports {
             return Ok(());
         }
         let mut table = Table::open(instance)?;
-        wanted.extend(&table.record.exposed);
+        // A policy may have come since `hole expose`.
+        let policies =
+            if table.record.exposed.is_empty() { Vec::new() } else { instance.policies(&Default::default())? };
+        for port in &table.record.exposed {
+            match policy::of_port(&policies, *port).first() {
+                Some(breach) => ui::warnings([&Diagnostic { severity: Severity::Warning, ..breach.to_error() }]),
+                None => drop(wanted.insert(*port)),
+            }
+        }
         for port in table.record.published.clone().iter().map(Published::asked).filter(|it| !wanted.contains(it)) {
             table.withdraw(port)?;
         }

@@ -12,6 +12,7 @@ use hole_compiler::bind::{self, HostFacts, Transition};
 use hole_compiler::bundle::Bundle;
 use hole_compiler::delivery::Delivery;
 use hole_compiler::model::egress::Change;
+use hole_compiler::review::policy::refuse;
 use hole_compiler::spec::Start;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,7 @@ use crate::engine::at_once;
 use crate::features::network::Network;
 use crate::features::{Bound, FEATURES, Feature};
 use crate::instance::{Instance, Life, Phase, Record};
+use crate::project::PolicyArgs;
 use crate::store::{self, Batch, Stored};
 use crate::ui;
 
@@ -78,7 +80,10 @@ pub struct Planned {
 
 impl Planned {
     /// A sandbox from which an entry cannot be taken is halted.
-    pub fn new(life: Life, change: &Change) -> Result<Self> {
+    pub fn new(life: Life, change: &Change, policy: &PolicyArgs) -> Result<Self> {
+        if let Change::Add(entry) = change {
+            refuse(&life.instance.breaches_by(entry, policy)?)?;
+        }
         if life.instance.phase() == Phase::Starting {
             return Ok(Self { life, result: None, is_changed: true, deliveries: BTreeMap::new() });
         }

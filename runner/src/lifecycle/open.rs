@@ -24,6 +24,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(10);
 
 /// `source` is a sandbox whose repository it starts from.
 pub fn create(home: &Home, wish: &Wish, source: Option<&Instance>) -> Result<Option<Session>> {
+    wish.project.obeys_policies()?;
     let (Wish { project, request, .. }, engine) = (wish, Engine::detect()?);
     let id = request.name.as_ref().map_or_else(host::random_hex::<4>, |name| Ok(name.to_string()))?;
     let identity = Identity::new(&id, host::text(&project.dir)?, home.as_str());
@@ -49,6 +50,7 @@ pub fn create(home: &Home, wish: &Wish, source: Option<&Instance>) -> Result<Opt
 
 /// For a kept sandbox. It waits while another command starts or halts it.
 pub fn reopen(kept: &Instance, wish: &Wish) -> Result<Option<Session>> {
+    wish.project.obeys_policies()?;
     let lease = loop {
         match registry::try_lease(&kept.home, kept.id())? {
             Some(lease) => break Some(lease),

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::read::read_real;
-use super::{StandIns, host_variables, locate, recipes};
+use super::{PolicyArgs, StandIns, host_variables, locate, recipes};
 use crate::store::Home;
 use crate::{host, ui};
 
@@ -91,6 +91,8 @@ pub struct SandboxArgs {
     /// Make an SSH key for this one repository, and register it through gh
     #[arg(long, conflicts_with = "ssh_key", help_heading = WORKSPACE)]
     pub deploy_key: bool,
+    #[command(flatten)]
+    pub policy: PolicyArgs,
     #[arg(skip)]
     pub earlier: Option<Remembered>,
 }
@@ -149,7 +151,8 @@ impl SandboxArgs {
         let environment = self.environment(&dir, &mut variables)?;
         let expansion = Expansion { home: &host::home_folder()?, project: &dir, variables: &variables };
         let overrides = Overrides { environment, ..self.overrides(target.url, &expansion)? };
-        let selection = Selection { profile: profile.or(self.profile.clone()), agent, overrides };
+        let selection =
+            Selection { profile: profile.or(self.profile.clone()), agent, overrides, policies: self.policy.named()? };
         Ok((dir, selection.over(earlier.selection), variables))
     }
 

@@ -7,6 +7,7 @@ use anyhow::Result;
 use hole_compiler::bundle::Bundle;
 use hole_compiler::settings::{Selection, Workspace};
 use hole_compiler::value::{Name, VariableName};
+use itertools::Itertools;
 
 use super::args::Remembered;
 use super::{Project, SandboxArgs, StandIns, host_variables};
@@ -45,14 +46,24 @@ impl SandboxArgs {
     /// The remembered project, where nothing of it can be read any more. The variables of flags stay unset.
     pub fn with_bundle(&self, bundle: Bundle, agent: Name, settings_files: Vec<PathBuf>) -> Result<Project> {
         let Remembered { dir, selection, env_files, .. } = self.earlier.clone().unwrap_or_default();
+        let policies = self.policy.named()?.into_iter().chain(selection.policies.clone()).unique().collect();
         let mut variables = if env_files.is_empty() { host_variables() } else { BTreeMap::new() };
         selection.overrides.environment.iter().for_each(|name| drop(variables.remove(name.as_str())));
-        Project::of_bundle(bundle, settings_files, (dir, Selection { agent: Some(agent), ..selection }, variables))
+        Project::of_bundle(
+            bundle,
+            settings_files,
+            (dir, Selection { agent: Some(agent), policies, ..selection }, variables),
+        )
     }
 
     /// The settings files that the sandbox was last started with, whatever this shell names.
     pub fn stand_ins(&self) -> StandIns {
         self.earlier.as_ref().map(|earlier| earlier.stand_ins.clone()).unwrap_or_default()
+    }
+
+    /// The policies that the sandbox was started under, whatever this shell names.
+    pub fn policies(&self) -> &[PathBuf] {
+        self.earlier.as_ref().map_or(&[], |earlier| &earlier.selection.policies)
     }
 
     pub fn sets_variables(&self) -> bool {

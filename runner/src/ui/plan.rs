@@ -13,6 +13,7 @@ use hole_compiler::diagnostic::{Origin, Scope, escape, escape_controls, redact_s
 use hole_compiler::manifest::MANIFEST;
 use hole_compiler::plan::{Plan, Since};
 use hole_compiler::review::diff::{Change, Diff, Effect, FileChange};
+use hole_compiler::review::policy::Breach;
 use hole_compiler::review::statement::{Kind, Section, Statement};
 use hole_compiler::settings::is_inherited;
 use itertools::Itertools;
@@ -69,8 +70,10 @@ pub fn plan(plan: &Plan) -> String {
         }
     }
     let others = match plan.statements.iter().any(|statement| statement.origin.as_ref().is_some_and(is_inherited)) {
-        true => "Enclosing projects and your own settings and flags",
-        false => "Your own settings and flags",
+        true if plan.policy.files.is_empty() => "Enclosing projects and your own settings and flags",
+        true => "Enclosing projects, the policy and your own settings and flags",
+        false if plan.policy.files.is_empty() => "Your own settings and flags",
+        false => "The policy and your own settings and flags",
     };
     if !plan.personal.is_empty() {
         heading(&mut out, &format!("{others} add"));
@@ -80,13 +83,21 @@ pub fn plan(plan: &Plan) -> String {
         since(&mut out, plan, last);
     }
 
+    if !plan.policy.breaches.is_empty() {
+        heading(&mut out, "The policy refuses");
+        out += &breaches(&plan.policy.breaches);
+    }
+
     let _ = writeln!(out, "\n{BOLD}Digest{BOLD:#}   {}", plan.digest);
     match &plan.project_digest {
         Some(digest) if *digest == plan.digest => {}
         Some(digest) => drop(writeln!(out, "{BOLD}Project{BOLD:#}  {digest} (without {})", others.to_lowercase())),
         None => drop(writeln!(out, "{BOLD}Project{BOLD:#}  no bundle of its own: it needs your settings or files")),
     }
-    if !plan.trust.is_empty() {
+    if !plan.policy.files.is_empty() {
+        let _ = writeln!(out, "{BOLD}Policy{BOLD:#}   {}", escape(&plan.policy.files.join(", ")));
+    }
+    if !plan.trust.is_empty() && plan.policy.breaches.is_empty() {
         let asked = plan.trust.asks.iter().map(|ask| ask.statement.kind.about().setting.to_owned());
         let dropped = plan.trust.dropped.iter().map(|guard| format!("less {}", guard.kind.about().setting));
         let _ = writeln!(
@@ -178,6 +189,33 @@ pub fn changes(diff: &Diff) -> String {
     out
 }
 
+/// A line for each, with where it is written, and below it the policy's line.
+pub fn breaches(breaches: &[Breach]) -> String {
+    let rows = breaches.iter().map(|breach| {
+        let (sign, words) = breach_words(breach);
+        Row {
+            style: RED,
+            label: format!("{sign} {}", breach.change.statement().kind.about().setting),
+            items: vec![words],
+            source: breach.change.after.as_ref().map(origin_words).unwrap_or_default(),
+            remarks: breach.remarks(),
+        }
+    });
+    let (rows, mut out) = (rows.collect_vec(), String::new());
+    Table::fitting(&rows).write(&mut out, &rows);
+    out
+}
+
+fn breach_words(Breach { change, .. }: &Breach) -> (&'static str, String) {
+    match (&change.before, &change.after) {
+        (Some(most), Some(after)) if most.words != after.words => {
+            ("has", format!("{}; at most {}", after.words, most.words))
+        }
+        (_, Some(after)) => ("has", after.words.clone()),
+        _ => ("lacks", change.statement().words.clone()),
+    }
+}
+
 fn effect_words(effect: Effect) -> (Style, &'static str) {
     match effect {
         Effect::Wider => (RED, "wider"),
@@ -247,7 +285,7 @@ pub fn json(data: &impl serde::Serialize) -> serde_json::Result<String> {
     Ok(out + "\n")
 }
 
-/// How `check` and `diff` print.
+/// How `diff` prints.
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     #[default]

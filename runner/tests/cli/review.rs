@@ -4,3 +4,4 @@ mod check;
 mod gate;
 mod golden;
 mod plan;
+mod policy;

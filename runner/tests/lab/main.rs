@@ -20,6 +20,7 @@ mod review;
 mod shared_egress;
 mod sidecar;
 mod stacks;
+mod teams;
 mod test_bed;
 mod trust;
 mod upgrade;

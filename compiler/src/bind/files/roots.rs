@@ -41,7 +41,7 @@ impl<'a> Roots<'a> {
     ) -> Self {
         let mut expected =
             if request.mounts_project() { request.sandbox.mounts.project.clone() } else { Patterns::default() };
-        expected.retain(|pattern| !is_inherited(&pattern.origin));
+        expected.retain(|pattern| !is_inherited(&pattern.origin) && pattern.origin.scope != Scope::Policy);
         let to_lock = places.settings.iter().map(|settings| settings.real.clone()).collect();
         Self {
             disk,

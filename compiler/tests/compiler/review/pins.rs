@@ -50,7 +50,7 @@ fn a_check_passes_if_the_bundle_is_current_and_no_wider_than_it_may_be() {
         let (mut entry, mut comparison) = (Entry::new("it".into(), None), Comparison::default());
         comparison.with_committed(&mut entry, committed.map(bundle).as_ref().map(|it| it.files()), &bundle(ONE));
         comparison.with_base(&mut entry, &statement::of(bundle(base).sandbox()), &bundle(ONE));
-        let report = Report::new(vec![entry], None, String::new(), false, fail_on_widening);
+        let report = Report::new(vec![entry], None, String::new(), false, fail_on_widening, &[]);
         assert_eq!(report.passes, passes, "{committed:?} since {base}");
     }
 }

@@ -1,9 +1,9 @@
 //! What `check` found, for people.
 
-use hole_compiler::check::{LeftOut, Report, State, UPDATE};
+use hole_compiler::check::{LeftOut, Report, UPDATE};
 use hole_compiler::diagnostic::escape;
-use hole_compiler::manifest::Drift;
 use hole_compiler::review::diff::{Diff, FileChange};
+use hole_compiler::review::policy::Breach;
 
 use crate::ui::plan::{self, markdown};
 
@@ -11,42 +11,40 @@ use crate::ui::plan::{self, markdown};
 struct Notation {
     code: fn(&str) -> String,
     changes: fn(&Diff) -> String,
+    breaches: fn(&[Breach]) -> String,
     files: fn(&[FileChange]) -> String,
     line_end: &'static str,
 }
 
-fn words(state: State) -> &'static str {
-    match state {
-        State::Current => "is current",
-        State::Skipped => "is skipped: it needs personal files",
-        State::Missing => "is missing",
-        State::Extra => "is extra: the settings give no such bundle",
-        State::Drifted(Drift::Stale) => {
-            "is stale: the settings, or a file or preset that they name, changed since it was compiled"
-        }
-        State::Drifted(Drift::Edited) => "was edited: a file in it is changed, missing or extra",
-        State::Drifted(Drift::Conflicted) => "has merge conflicts; it is generated, so do not resolve them by hand",
-        State::Drifted(Drift::Templates) => "is out of date: only hole's own templates changed, not the settings",
-        State::Drifted(Drift::WiderTemplates) => "is out of date: this hole permits more than the one that compiled it",
-        State::Drifted(Drift::Newer) => "is from a newer hole, so this one cannot check it",
-    }
-}
-
 pub fn text(report: &Report) -> String {
-    write(report, &Notation { code: escape, changes: plan::changes, files: plan::files, line_end: "\n" })
+    write(
+        report,
+        &Notation {
+            code: escape,
+            changes: plan::changes,
+            breaches: plan::breaches,
+            files: plan::files,
+            line_end: "\n",
+        },
+    )
 }
 
 pub fn markdown(report: &Report) -> String {
-    let notation =
-        Notation { code: markdown::code, changes: markdown::changes, files: markdown::files, line_end: "\n\n" };
+    let notation = Notation {
+        code: markdown::code,
+        changes: markdown::changes,
+        breaches: markdown::breaches,
+        files: markdown::files,
+        line_end: "\n\n",
+    };
     format!("### Sandbox\n\n{}", write(report, &notation))
 }
 
 fn write(report: &Report, notation: &Notation) -> String {
-    let Notation { code, changes, files, line_end: end } = notation;
+    let Notation { code, changes, breaches, files, line_end: end } = notation;
     let mut out = String::new();
     for entry in &report.bundles {
-        out += &format!("{} {}{end}", code(&entry.bundle), words(entry.state));
+        out += &format!("{} {}{end}", code(&entry.bundle), entry.state);
         out += &changes(&entry.changes);
         out += &files(&entry.files);
         match entry.left_out {
@@ -64,6 +62,18 @@ fn write(report: &Report, notation: &Notation) -> String {
         out += &format!(
             "The upgrade permits nothing new. To refresh the bundles, run {repair} and commit the result.{end}"
         );
+    }
+
+    for entry in report.bundles.iter().filter(|entry| !entry.obeys_policies()) {
+        let place = entry.profile.as_ref().map(|name| format!(", in the profile {}", code(name.as_str())));
+        out += &format!("The policy refuses{}:{end}", place.unwrap_or_default());
+        out += &match entry.left_out.breaches {
+            0 => breaches(&entry.breaches),
+            count => format!("The report is too long for these settings ({count}).{end}"),
+        };
+    }
+    if !report.policies.is_empty() && report.bundles.iter().all(|entry| entry.obeys_policies()) {
+        out += &format!("The settings are within {}.{end}", code(&report.policies.join(", ")));
     }
 
     let Some(base) = report.base.as_deref().map(code) else { return out };

@@ -2,9 +2,10 @@
 
 use hole_compiler::diagnostic::escape;
 use hole_compiler::review::diff::{Diff, Effect, FileChange};
+use hole_compiler::review::policy::Breach;
 use itertools::Itertools;
 
-use super::{change_words, effect_words, escape_line, origin_words};
+use super::{breach_words, change_words, effect_words, escape_line, origin_words};
 
 pub fn changes(diff: &Diff) -> String {
     if diff.is_empty() {
@@ -21,6 +22,16 @@ pub fn changes(diff: &Diff) -> String {
         format!("| {effect} | {setting} | {words}{remarks} | {place} |\n")
     });
     format!("| Effect | Setting | Change | Where |\n|---|---|---|---|\n{}\n", rows.format(""))
+}
+
+pub fn breaches(breaches: &[Breach]) -> String {
+    let rows = breaches.iter().map(|breach| {
+        let ((sign, words), setting) = (breach_words(breach), breach.change.statement().kind.about().setting);
+        let place = breach.change.after.as_ref().map(origin_words).unwrap_or_default();
+        let remarks = breach.remarks().iter().map(|remark| cell(remark)).join("<br>");
+        format!("| {} | {sign} {} | {} | {remarks} |\n", cell(setting), cell(&words), cell(&place))
+    });
+    format!("| Setting | The sandbox | Where | Policy |\n|---|---|---|---|\n{}\n", rows.format(""))
 }
 
 /// The text diffs, folded away.
