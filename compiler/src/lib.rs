@@ -23,6 +23,7 @@ pub mod diagnostic;
 mod emit;
 mod hash;
 pub mod inputs;
+pub mod learn;
 pub mod manifest;
 pub mod matcher;
 pub mod model;

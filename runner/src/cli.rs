@@ -38,6 +38,8 @@ pub enum Command {
     Allow(c::allow::Args),
     /// Show refusals as they happen, and ask whether to allow each
     Approve(c::approve::Args),
+    /// Add to the allow-list what recorded runs needed, or drop what they did not
+    Learn(c::learn::Args),
     /// Show what the gateway allowed and refused
     Logs(c::logs::Args),
     /// Show what a run or a clone added, changed and deleted, and what is held
@@ -97,6 +99,7 @@ impl Command {
             Self::Build(args) => c::build::run(args),
             Self::Allow(args) => c::allow::run(args),
             Self::Approve(args) => c::approve::run(args),
+            Self::Learn(args) => c::learn::run(args),
             Self::Logs(args) => c::logs::run(args),
             Self::Changes(args) => c::changes::run(args),
             Self::Accept(args) => c::accept::run(args),

@@ -18,6 +18,7 @@ pub mod export;
 pub mod expose;
 pub mod git_service;
 pub mod init;
+pub mod learn;
 pub mod list;
 pub mod logs;
 pub mod migrate;

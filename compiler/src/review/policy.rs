@@ -57,15 +57,14 @@ impl Breach {
 
     /// Why, where the policy says so, and whom to ask.
     pub fn remarks(&self) -> Vec<String> {
-        let contact = self.contact.as_ref().map(|contact| format!("; contact {contact}")).unwrap_or_default();
         let is_agents = self.origin().is_some_and(|it| it.file.starts_with("agent ") && it.line == 0);
         let agents = is_agents.then(|| "to do without that agent, leave it out of container.enabledAgents".to_owned());
-        self.change
-            .remarks()
-            .into_iter()
-            .chain(agents)
-            .chain([format!("the policy is at {}{contact}", self.policy)])
-            .collect()
+        self.change.remarks().into_iter().chain(agents).chain([self.whom_to_ask()]).collect()
+    }
+
+    pub fn whom_to_ask(&self) -> String {
+        let contact = self.contact.as_ref().map(|contact| format!("; contact {contact}")).unwrap_or_default();
+        format!("the policy is at {}{contact}", self.policy)
     }
 
     pub fn to_error(&self) -> Diagnostic {
@@ -85,15 +84,19 @@ pub fn breaches(policies: &[Policy], sandbox: &Sandbox) -> Vec<Breach> {
     of_statements(policies, &by_name(sandbox))
 }
 
-/// Of one more allow entry in `sandbox`, whatever else that sandbox has had since before the policy.
-pub fn of_entry(policies: &[Policy], sandbox: &Sandbox, entry: &AllowEntry) -> Vec<Breach> {
+/// Of more allow entries in `sandbox`, whatever else that sandbox has had since before the policy.
+pub fn of_entries<'a>(
+    policies: &[Policy],
+    sandbox: &Sandbox,
+    entries: impl IntoIterator<Item = &'a AllowEntry>,
+) -> Vec<Breach> {
     if policies.is_empty() {
         return Vec::new();
     }
     let is_restriction = |kind| matches!(kind, Kind::Offline | Kind::Deny | Kind::Requests | Kind::Repositories);
     let mut statements = statement::of(sandbox);
     statements.retain(|it| is_restriction(it.kind));
-    statements.push(Statement::allow(entry).at(&Origin::flag("hole allow")));
+    statements.extend(entries.into_iter().map(|entry| Statement::allow(entry).at(&Origin::flag("hole allow"))));
     let mut breaches = of_statements(policies, &statements);
     breaches.retain(|it| it.change.statement().kind == Kind::Allow || is_restriction(it.change.statement().kind));
     breaches

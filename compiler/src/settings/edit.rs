@@ -1,5 +1,7 @@
 //! Changes to `network.allow` in a file's text that keep its comments and layout.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use itertools::Itertools;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstRootNode, CstStringLit};
 
@@ -48,6 +50,53 @@ pub fn remove_allow(
         changed = true;
     }
     Ok(changed.then(|| file.encode(&root.to_string())))
+}
+
+/// The entries that the file itself has in the base or in a profile.
+pub fn listed(file: &SettingsFile, profile: Option<&Name>) -> Result<Vec<AllowEntry>, Diagnostics> {
+    Ok(entries(&allow_list(&tree(file)?, profile)).map(|(_, entry)| entry).collect())
+}
+
+/// Puts other entries, or none, in the place of those that are `replaced`, and appends the `added`. No entry is
+/// written that the list has already. `None` if nothing changes.
+pub fn change_allow(
+    file: &SettingsFile,
+    profile: Option<&Name>,
+    replaced: &BTreeMap<&AllowEntry, &[AllowEntry]>,
+    added: &[AllowEntry],
+) -> Result<Option<Vec<u8>>, Diagnostics> {
+    let root = tree(file)?;
+    let list = allow_list(&root, profile);
+    let (gone, kept): (Vec<_>, Vec<_>) = entries(&list).partition(|(_, entry)| replaced.contains_key(entry));
+    let mut present: BTreeSet<_> = kept.iter().map(|(_, entry)| entry).collect();
+    let end = if file.text().contains("\r\n") { "\r\n" } else { "\n" };
+    if !added.is_empty() {
+        list.ensure_multiline();
+    }
+    let has_lines = added.is_empty().then(|| list.to_string()).is_none_or(|text| text.contains('\n'));
+    // Several entries go into one node, since the tree takes time in step with the list for each node that it gains.
+    let fill = |node: CstStringLit, entries: Vec<&AllowEntry>| {
+        let indent = node.indent_text().filter(|_| has_lines);
+        let between = indent.map_or(", ".to_owned(), |indent| format!(",{end}{indent}"));
+        node.set_raw_value(entries.iter().map(|entry| format!("\"{entry}\"")).join(&between));
+    };
+    let mut is_changed = !gone.is_empty();
+    for (node, entry) in gone.into_iter().rev() {
+        match replaced[&entry].iter().filter(|it| present.insert(it)).collect_vec() {
+            entries if entries.is_empty() => node.remove(),
+            entries => fill(node, entries),
+        }
+    }
+    let added = added.iter().filter(|it| present.insert(it)).collect_vec();
+    if !added.is_empty() {
+        list.append(CstInputValue::String(String::new()))
+            .as_string_lit()
+            .into_iter()
+            .for_each(|node| fill(node, added.clone()));
+        is_changed = true;
+    }
+    let bytes = file.encode(&root.to_string());
+    profile_names(&SettingsFile::new(file.origin().scope, file.name(), &bytes)?).map(|_| is_changed.then_some(bytes))
 }
 
 /// The profiles that get an entry added to `edited`, or to the base, and that may have no room for one on top of the

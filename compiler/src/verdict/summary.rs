@@ -114,7 +114,10 @@ pub fn refusals(verdicts: &[Verdict]) -> Vec<Refusal> {
 fn host_of(verdict: &Verdict) -> Option<Host> {
     let Some(name) = &verdict.name else { return Some(Host::Network(verdict.address?.into())) };
     let name: HostName = name.parse().ok()?;
-    let is_telemetry = is_among(&name, &TELEMETRY);
-    let is_reverse_lookup = name.as_str().ends_with(".arpa");
-    (!is_telemetry && !is_reverse_lookup && !name.is_localhost()).then_some(Host::Exact(name))
+    (!is_dispensable(&name) && !name.is_localhost()).then_some(Host::Exact(name))
+}
+
+/// Telemetry, and reverse look-ups.
+pub fn is_dispensable(name: &HostName) -> bool {
+    is_among(name, &TELEMETRY) || name.as_str().ends_with(".arpa")
 }

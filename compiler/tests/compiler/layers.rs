@@ -49,6 +49,7 @@ const COMPILER: Layers = Layers {
         "spec",
         "compose",
         "review",
+        "learn",
         "emit",
         "bundle",
         "manifest",

@@ -5,6 +5,7 @@ mod bind;
 mod files;
 mod gateway;
 mod layers;
+mod learn;
 mod logins;
 mod review;
 mod settings;

@@ -3,7 +3,7 @@
 mod diff;
 mod manifest;
 mod pins;
-mod policy;
+pub mod policy;
 mod soundness;
 mod trust;
 

@@ -134,7 +134,7 @@ fn try_on_the_settings(home: &Home, dir: &Path, args: &Args, change: &Change) ->
     let chosen = bundle(profile).or_else(|_| bundle(None));
     let chosen = chosen.or_else(|_| hole_compiler::compile_under(Default::default(), Default::default(), &policies))?;
     change.applied_to(&chosen)?;
-    policy::refuse(&policy::of_entry(&policies, chosen.sandbox(), change.entry()))?;
+    policy::refuse(&policy::of_entries(&policies, chosen.sandbox(), [change.entry()]))?;
     let (global, own) = Settings::both(home, dir)?;
     let listed = chosen.sandbox().egress.listed.len();
     for fuller in edit::profiles_near_the_limit(global.as_deref(), own.as_deref(), profile, listed) {

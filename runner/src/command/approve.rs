@@ -9,7 +9,6 @@ use std::time::Duration;
 use anyhow::Result;
 use hole_compiler::model::egress::Change;
 use hole_compiler::verdict::{Refusal, StartUp, refusals};
-use itertools::Itertools;
 use nix::sys::termios::{FlushArg, tcflush};
 
 use super::allow;
@@ -114,7 +113,7 @@ fn settle(instance: &Instance, refusal: &Refusal, policy: &PolicyArgs) -> Result
         return Ok(true);
     }
     if let Some(breach) = instance.breaches_by(entry, policy)?.first() {
-        let why = [breach.message()].into_iter().chain(breach.remarks().pop()).join("; ");
+        let why = format!("{}; {}", breach.message(), breach.whom_to_ask());
         ui::say(format_args!("{id} was refused {entry}: {}", ui::printable(why)));
         return Ok(true);
     }

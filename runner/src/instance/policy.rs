@@ -28,6 +28,6 @@ impl Instance {
             }
             bundle => bundle?,
         };
-        Ok(policy::of_entry(&policies, bundle.sandbox(), entry))
+        Ok(policy::of_entries(&policies, bundle.sandbox(), [entry]))
     }
 }

@@ -88,6 +88,19 @@ impl Record {
         self.add(&[Statement::allow(entry)]);
     }
 
+    pub fn accept_entries<'a>(&mut self, entries: impl Iterator<Item = &'a AllowEntry>) {
+        self.add(&entries.map(Statement::allow).collect_vec());
+    }
+
+    /// Takes back the yes to these entries, as far as the `kept` ones do not list them.
+    pub fn forget_entries<'a>(&mut self, entries: impl Iterator<Item = &'a AllowEntry>, kept: &[AllowEntry]) {
+        let kept = kept.iter().map(Statement::allow).collect_vec();
+        let kept = Index::new(&kept);
+        let withdrawn = entries.filter_map(|entry| kept.unlisted(&Statement::allow(entry))).collect_vec();
+        let withdrawn = Index::new(&withdrawn);
+        self.grants = self.grants.iter().filter_map(|grant| withdrawn.unlisted(grant)).collect();
+    }
+
     /// Takes back the yes to an entry's ports, so that the project would have to ask for them again.
     pub fn forget_entry(&mut self, entry: &AllowEntry, all_ports: bool) {
         let withdrawn = [Statement::allow(entry)];

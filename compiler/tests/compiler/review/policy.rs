@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{script, with_hook};
 use crate::support::{config, resolve};
 
-fn read(text: &str) -> Result<Policy, Diagnostics> {
+pub fn read(text: &str) -> Result<Policy, Diagnostics> {
     let file = SettingsFile::new(Scope::Policy, "policy.json", text.as_bytes())?;
     Policy::lower(PolicyFile::read(&file)?, |_| Ok(Inputs::default()))
 }
@@ -165,7 +165,7 @@ fn a_live_change_is_judged_alone_though_the_sandbox_is_older_than_the_policy() {
     let older = under(&[], json!({"network": {"allow": ["old.test"], "ports": ["1"]}}), "");
     let policy = json!({"atMost": {"network": {"allow": ["*.a.test"], "ports": ["2"]}}, "require": {"network": {"deny": ["*.x.a.test"]}}});
     let policies = [read(&policy.to_string()).unwrap()];
-    let entry = |text: &str| subjects(&policy::of_entry(&policies, &older, &text.parse().unwrap()));
+    let entry = |text: &str| subjects(&policy::of_entries(&policies, &older, [&text.parse().unwrap()]));
     assert_eq!(["*.b.a.test", "b.test", "*.y.x.a.test"].map(entry), ["", "b.test", "*.x.a.test"]);
     assert_eq!(["2", "3"].map(|port| subjects(&policy::of_port(&policies, port.parse().unwrap()))), ["", "3"]);
 }

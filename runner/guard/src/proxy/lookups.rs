@@ -17,6 +17,7 @@ use super::state::Proxy;
 
 /// The sandbox has no IPv6, and HTTPS records carry keys with which a client would hide the TLS name.
 const WITHHELD: [RecordType; 3] = [RecordType::AAAA, RecordType::HTTPS, RecordType::SVCB];
+const MOST_NOTED: usize = 2;
 const IDLE: Duration = Duration::from_secs(30);
 
 pub async fn serve_datagrams(proxy: &'static Proxy, socket: UdpSocket) -> Result<()> {
@@ -60,7 +61,9 @@ async fn answer(proxy: &Proxy, question: &[u8], over_tcp: bool) -> Option<Vec<u8
     answer.metadata.response_code = match question.queries.as_slice() {
         [query] if question.metadata.op_code == OpCode::Query => {
             answer.add_query(query.clone());
-            resolve(proxy, query, over_tcp, &mut answer).await
+            let code = resolve(proxy, query, over_tcp, &mut answer).await;
+            note_answer(proxy, query, &answer);
+            code
         }
         _ => ResponseCode::NotImp,
     };
@@ -71,6 +74,14 @@ async fn answer(proxy: &Proxy, question: &[u8], over_tcp: bool) -> Option<Vec<u8
     }
     let whole = answer.to_vec().ok()?;
     if over_tcp || whole.len() <= question.max_payload().into() { Some(whole) } else { answer.truncate().to_vec().ok() }
+}
+
+/// With no filter, connections are recorded by their address. This says which names share one, for `hole learn`.
+fn note_answer(proxy: &Proxy, query: &Query, answer: &Message) {
+    for address in resolver::addresses(answer).take(if proxy.policy().matcher.unrestricted { MOST_NOTED } else { 0 }) {
+        let (protocol, name) = (Some("dns".into()), spelled(query));
+        proxy.note(Verdict { verdict: Outcome::Allowed, protocol, name, address: Some(address), ..Verdict::default() });
+    }
 }
 
 /// `None` for a name with a dot or anything odd inside a label.

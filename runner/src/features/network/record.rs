@@ -46,15 +46,25 @@ impl Record {
         Self { folder, position: Position::default() }
     }
 
+    /// Whether it has been so long that its beginning may be gone.
+    pub fn has_rotated(&self) -> bool {
+        self.folder.join(FILES[0]).exists()
+    }
+
     /// What was added since the last call. A damaged line is left out, with a warning.
     pub fn read(&mut self) -> Result<Vec<Verdict>> {
+        let mut verdicts = Vec::new();
+        self.read_each(|verdict| verdicts.push(verdict)).map(|()| verdicts)
+    }
+
+    pub fn read_each(&mut self, mut take: impl FnMut(Verdict)) -> Result<()> {
         // The newer file is opened first, so that a rotation in between loses no line.
         let mut files: Vec<_> = FILES.iter().rev().filter_map(|name| open(&self.folder.join(name))).collect();
         files.dedup_by_key(|(_, inode)| *inode);
         if let Some(index) = files.iter().position(|(_, inode)| *inode == self.position.inode) {
             files.truncate(index + 1);
         }
-        let (mut verdicts, mut damaged) = (Vec::new(), 0);
+        let mut damaged = 0;
         for (mut file, inode) in files.into_iter().rev() {
             if inode != self.position.inode || file.metadata()?.len() < self.position.offset {
                 self.position = Position { inode, offset: 0 };
@@ -65,7 +75,7 @@ impl Record {
             while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
                 self.position.offset += line.len() as u64;
                 match Verdict::parse(&String::from_utf8_lossy(&line)) {
-                    Ok(verdict) => verdicts.push(verdict),
+                    Ok(verdict) => take(verdict),
                     Err(Unreadable::Damaged) => damaged += 1,
                     Err(Unreadable::Newer(format)) => return Err(self.too_new(format)),
                 }
@@ -75,7 +85,7 @@ impl Record {
         if damaged > 0 {
             ui::warn(format_args!("the record in {} has damaged lines; {damaged} left out", self.folder.display()));
         }
-        Ok(verdicts)
+        Ok(())
     }
 
     fn too_new(&self, format: u32) -> anyhow::Error {
