@@ -19,6 +19,9 @@ pub const EXCHANGE: &str = "/run/exchange";
 pub const REFUSED: &str = "refused";
 /// The socket there that leads to a proxy on the host's loopback.
 pub const RELAY_SOCKET: &str = "proxy.socket";
+/// The socket there that leads to the host's own services. It takes a line, `ADDRESS:PORT` of the host as the gateway
+/// could reach it, and then either sends one byte and leads to the service, or closes.
+pub const LOOPBACK_SOCKET: &str = "loopback.socket";
 /// The gateway's dnsmasq for exact names and that for wildcards: the name of its file, and its port.
 pub const RESOLVERS: [(&str, u16); 2] = [("dnsmasq-names", 5301), ("dnsmasq-wildcards", 5302)];
 /// The organization in the certificate of a run's authority.
@@ -65,6 +68,8 @@ pub struct Filter {
     pub host: Option<Ipv4Addr>,
     /// Whether `network.hostGatewayDomains` has any.
     pub has_host_names: bool,
+    /// Whether hole serves `LOOPBACK_SOCKET` for them.
+    pub has_loopback_relay: bool,
     /// The secrets in force. Each is a file under `secrets/`, from this delivery or an earlier one.
     pub secrets: Vec<String>,
     /// Not when an agent with no declared flow is started: it may log in at the same provider, and needs its tokens.

@@ -6,7 +6,7 @@ mod source;
 mod upstream;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 pub use secrets::{Authority, check_value, live_secrets, needs_authority};
 pub use source::{Source, Writable};
@@ -34,6 +34,8 @@ pub struct Facts {
     /// Needed once a secret is live, a host has rules, or a login stays outside.
     pub authority: Option<Authority>,
     pub proxy: Option<Reach>,
+    /// A supervisor can lead the gateway to the loopback. An export has none, and an engine's virtual machine needs none.
+    pub has_loopback_relay: bool,
     /// The running gateway keeps its proxy and its secrets: this process may not have the variables that gave them.
     pub is_live_change: bool,
 }
@@ -94,6 +96,7 @@ fn filter(binding: &Binding, facts: &Facts, upstream: Option<Upstream>) -> Filte
         host: binding.user.mapped_to_root.then(|| past_rootless_docker(&host_addresses)).flatten(),
         host_addresses,
         has_host_names: egress.host_rules().next().is_some(),
+        has_loopback_relay: facts.has_loopback_relay,
         upstream,
         keeps_new_logins: (binding.sandbox().recipes.agent(binding.agent.as_str()))
             .is_none_or(|started| started.recipe.definition.oauth.is_some()),
@@ -107,6 +110,19 @@ fn filter(binding: &Binding, facts: &Facts, upstream: Option<Upstream>) -> Filte
 pub fn past_rootless_docker(addresses: &[Ipv4Addr]) -> Option<Ipv4Addr> {
     let may_be_taken = |address: &Ipv4Addr| matches!(address.octets(), [172, 17..=31, ..] | [10, 0, 2, _]);
     addresses.iter().copied().filter(|address| !address.is_link_local()).min_by_key(may_be_taken)
+}
+
+/// Where on the loopback to find the service that the gateway `asked` for. Nowhere, if the gateway can reach it by
+/// itself: a service may trust whoever comes from the loopback, and one that others can reach must not take the agent
+/// for that.
+pub fn on_loopback(asked: SocketAddr, listeners: &[SocketAddr]) -> Vec<SocketAddr> {
+    let at = |address: IpAddr| Some(SocketAddr::new(address, asked.port())).filter(|it| listeners.contains(it));
+    let is_in_reach = at(Ipv4Addr::UNSPECIFIED.into()).or(at(asked.ip())).is_some();
+    [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
+        .into_iter()
+        .filter(|_| !is_in_reach)
+        .filter_map(at)
+        .collect()
 }
 
 fn offline_warning(binding: &Binding) -> Option<Diagnostic> {

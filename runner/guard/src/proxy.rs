@@ -21,6 +21,7 @@ mod splice;
 mod state;
 mod tap;
 mod tls;
+mod to_host;
 mod vault;
 mod verdicts;
 
@@ -46,6 +47,7 @@ use state::{Policy, Proxy};
 /// Where the firewall sends the connections that a name has opened, and those that an address has.
 const BY_NAME: u16 = 15443;
 const BY_ADDRESS: u16 = 15444;
+const TO_HOST: u16 = 15445;
 const MOST_FILES: u64 = 1 << 16;
 /// What the kernel may hold for a flood of look-ups or of logged packets.
 const BACKLOG_BYTES: usize = 4 << 20;
@@ -63,6 +65,7 @@ pub fn main(router: Ipv4Addr) -> Result<()> {
     let journal = Journal::new(&questions, &packets)?;
     let listeners = [(router, 53), (Ipv4Addr::UNSPECIFIED, BY_NAME), (Ipv4Addr::UNSPECIFIED, BY_ADDRESS)];
     let [long_questions, by_name, by_address] = listeners.map(|(address, port)| bound(Type::STREAM, address, port));
+    let to_host = bound(Type::STREAM, Ipv4Addr::UNSPECIFIED, TO_HOST);
     let control = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     control.set_nonblocking(true)?;
     let vaults = vault::open_all()?;
@@ -83,6 +86,7 @@ pub fn main(router: Ipv4Addr) -> Result<()> {
             ended = tokio::spawn(lookups::serve_streams(proxy, listen(long_questions)?)) => ended?,
             ended = tokio::spawn(connection::serve(proxy, listen(by_name)?, true)) => ended?,
             ended = tokio::spawn(connection::serve(proxy, listen(by_address)?, false)) => ended?,
+            ended = tokio::spawn(to_host::serve(proxy, listen(to_host)?)) => ended?,
             ended = tokio::spawn(packets::record(proxy, packets)) => ended?,
             ended = tokio::spawn(proxy.journal.count_the_rest()) => ended?,
         }

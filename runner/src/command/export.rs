@@ -68,6 +68,7 @@ pub fn run(args: Args) -> Result<Exit> {
             ..binding
         };
         let mut facts = lifecycle::survey(&home, &binding)?;
+        facts.network.has_loopback_relay = false;
         network::equip(&binding, &mut facts.network)?;
         Ok(export::export(&binding, &facts)?)
     })?;

@@ -1,8 +1,10 @@
 //! The gateway's side of the host: this machine's addresses, the run's authority, and the record of verdicts.
 
 mod authority;
+mod loopback;
 pub mod proxy;
 pub mod record;
+mod relay;
 pub mod report;
 mod sources;
 
@@ -53,6 +55,9 @@ struct Chores {
     writable: Option<Writable>,
     /// Of a proxy on this machine's loopback.
     relayed: Vec<SocketAddr>,
+    /// Those at which the gateway may ask for a service there.
+    #[serde(default)]
+    host_ports: BTreeSet<u16>,
 }
 
 impl Stored for Chores {
@@ -77,6 +82,7 @@ impl Feature for Network {
     fn survey(&self, _home: &Home, binding: &Binding, facts: &mut HostFacts) -> Result<()> {
         let facts = &mut facts.network;
         facts.host_addresses = host_addresses()?;
+        facts.has_loopback_relay = cfg!(target_os = "linux");
         if let Some(held) = Held::load(&held_path(Path::new(binding.folder)))? {
             facts.held = held.secrets;
             facts.authority = Some(Authority { certificate: held.certificate, key: None });
@@ -106,8 +112,17 @@ impl Feature for Network {
         let mut sources = bound.binding.sandbox().egress.injections.iter().filter_map(|it| it.secret.from.as_ref());
         let writable = sources.any(|it| it.refresh.is_some()).then(|| Writable::of(bound.binding, bound.deployment));
         let relayed = facts.proxy.iter().filter(|it| it.route == Route::Relay).flat_map(|it| it.addresses.clone());
-        match (Chores { digest: bound.binding.bundle.digest().to_owned(), writable, relayed: relayed.collect() }) {
-            Chores { writable: None, relayed, .. } if relayed.is_empty() => store::remove(&chores_path(instance))?,
+        let host_ports =
+            facts.has_loopback_relay.then(|| bound.binding.sandbox().egress.host_ports()).unwrap_or_default();
+        match (Chores {
+            digest: bound.binding.bundle.digest().to_owned(),
+            writable,
+            relayed: relayed.collect(),
+            host_ports,
+        }) {
+            Chores { writable: None, relayed, host_ports, .. } if relayed.is_empty() && host_ports.is_empty() => {
+                store::remove(&chores_path(instance))?
+            }
             chores => chores.save(&chores_path(instance))?,
         }
         let Some(authority) = &facts.authority else { return Ok(()) };
@@ -118,18 +133,25 @@ impl Feature for Network {
     fn watch(&self, instance: &Instance, watch: &Watch) -> Result<()> {
         let (mut chores, mut renewals) = (Chores::default(), sources::Renewals::default());
         let mut relayed: Option<Arc<Mutex<Vec<SocketAddr>>>> = None;
+        let (folder, mut serves_loopback) = (exchange_folder(&instance.site().folder), false);
         loop {
             // Entering a kept sandbox may change them.
             let now = Chores::load(&chores_path(instance))?.unwrap_or_default();
             if now != chores {
                 chores = now;
                 if relayed.is_none() && !chores.relayed.is_empty() {
-                    let folder = exchange_folder(&instance.site().folder);
                     proxy::relay(folder.as_ref(), relayed.insert(Arc::default()).clone())?;
                 }
                 relayed
                     .iter()
                     .for_each(|it| it.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&chores.relayed));
+                if !serves_loopback && !chores.host_ports.is_empty() {
+                    let path = chores_path(instance);
+                    let is_listed =
+                        move |port| Chores::load(&path).ok().flatten().is_some_and(|it| it.host_ports.contains(&port));
+                    loopback::relay(folder.as_ref(), is_listed)?;
+                    serves_loopback = true;
+                }
                 if chores.writable.is_some() {
                     renewals = sources::Renewals::new(instance)?;
                 }

@@ -98,6 +98,23 @@ fn claude_completes_a_task() {
 }
 
 #[test]
+fn claude_calls_an_mcp_server_on_the_hosts_loopback() {
+    let (user, _model) = (user_with_agents(), Model::start());
+    let (world, notes) = (World::new(), user.dir.join("notes"));
+    let (port, script) = (world.port(), repository().join("runner/tests/lab/agents/mcp_server.py"));
+    let mut server = Run::new("/usr/bin/python3").arg("-B").arg(script).arg(port.to_string()).arg(&notes).spawn();
+    server.wait_for("listening");
+    // The scripted model does not search for tools.
+    user.settings(json!({"environment": {"ENABLE_TOOL_SEARCH": "false"},
+        "network": {"hostGatewayDomains": [format!("host.internal:{port}")]}}));
+    let servers = json!({"mcpServers": {"notes": {"type": "http", "url": format!("http://host.internal:{port}/mcp")}}});
+    let claude =
+        with_key(&user, "ANTHROPIC_API_KEY", "claude --trust-project -- --mcp-config").arg(servers.to_string());
+    claude.args(["-p", "remember marker-1"]).run().success().stdout_has("task complete");
+    assert_eq!(std::fs::read_to_string(notes).unwrap(), "marker-1\n");
+}
+
+#[test]
 fn codex_completes_a_task() {
     completes_a_task("OPENAI_API_KEY", "codex -- exec", "api.openai.com/v1/responses");
 }

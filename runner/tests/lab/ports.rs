@@ -112,3 +112,32 @@ fn ports_change_while_a_kept_sandbox_runs_and_come_back_with_it() {
     user.hole("stop web --rm").success();
     user.engine().assert_nothing_left();
 }
+
+#[test]
+fn a_service_on_the_hosts_loopback_is_reached_on_its_listed_ports_and_no_others() {
+    let (user, world) = (User::new(), World::new());
+    let [listed, unlisted, open] = ["127.0.0.1", "127.0.0.1", "0.0.0.0"].map(|it| world.host_service_on(it));
+    let list =
+        |ports: String| user.settings(json!({"network": {"hostGatewayDomains": [format!("host.internal:{ports}")]}}));
+    let inside = |script: &str| user.hole_command("exec a -- bash -ec").arg(script).run();
+    let get = |port: u16, path: &str| format!("curl -fsS -m 60 host.internal:{port}/{path}");
+    list(format!("{},{}", listed.port, open.port));
+    user.apply("--name a -u", &get(listed.port, "first")).success().stdout_has("GET /first");
+
+    inside(&format!("{} | wc -c", get(listed.port, "bytes/20000000"))).success().stdout_is("20000000");
+    inside(&get(open.port, "open")).success();
+    assert!(open.arrivals().iter().all(|it| !it.from.starts_with("127.")), "it took the agent for a local client");
+    inside(&get(unlisted.port, "inside")).failure();
+    inside("curl -fsS -m 60 $(ip=$(getent hosts host.internal); echo ${ip%% *}):15445").failure();
+    user.sh(&format!("curl -fsS 127.0.0.1:{}/outside", unlisted.port)).success();
+    assert!(unlisted.received("/outside") && !unlisted.received("/inside"));
+    user.hole("stop a --rm").success();
+
+    user.apply("--name a", &format!("({} -N; echo cut) >/tmp/drip 2>&1 &", get(listed.port, "drip/9000"))).success();
+    eventually("the download starts", || inside("cat /tmp/drip").stdout, |it| it.contains("2\n"));
+    list(unlisted.port.to_string());
+    user.apply("--name a", &get(unlisted.port, "now")).success();
+    inside(&get(listed.port, "no-longer")).failure();
+    eventually("the download is cut", || inside("cat /tmp/drip").stdout, |it| it.contains("reset"));
+    user.hole("stop a --rm").success();
+}

@@ -105,9 +105,14 @@ impl World {
     /// An echo server on one port of all addresses of the engine's host, so it hears broadcasts too.
     /// Tests run on that host: any other server there is an ordinary process or socket.
     pub fn host_service(&self) -> Site {
+        self.host_service_on("0.0.0.0")
+    }
+
+    /// The same, on one address of that host.
+    pub fn host_service_on(&self, listening: &str) -> Site {
         let (port, address) = (self.port(), lab::variable("LAB_HOST"));
         let certificate = self.certificate(&[self.name("")], Authority::Public);
-        let echo = self.echo(Run::new(PYTHON), "0.0.0.0", &certificate, &[port]);
+        let echo = self.echo(Run::new(PYTHON), listening, &certificate, &[port]);
         Site { name: address.clone(), address, port, log: echo.0, _process: echo.1 }
     }
 

@@ -61,6 +61,9 @@ pub fn load(filter: &Filter, interfaces: &Interfaces, upstream: Option<&Upstream
         let host = host
             .context("the engine gives no IPv4 address for this machine, so network.hostGatewayDomains cannot work")?;
         add("host_alias", format!("{} : {host}", filter.host_alias()));
+        if filter.has_loopback_relay {
+            add("host_relay", filter.host_alias().to_string());
+        }
     }
     if !filter.secrets.is_empty() {
         add("proxied", "443".to_owned());

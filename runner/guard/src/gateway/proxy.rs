@@ -64,6 +64,7 @@ impl Proxy {
         self.write(Setup {
             bundle: filter.bundle.clone(),
             host_alias: filter.host_alias(),
+            host,
             rules: read(matcher::FILE)?,
             resolvers: [names?, wildcards?],
             certificates,

@@ -28,7 +28,7 @@ use super::{exchange, splice};
 const GREET_WITHIN: Duration = Duration::from_secs(10);
 /// Browsers open connections on port 80 before they have a request.
 const REQUEST_WITHIN: Duration = Duration::from_secs(60);
-const COPY_BYTES: usize = 32 << 10;
+pub const COPY_BYTES: usize = 32 << 10;
 
 pub async fn serve(proxy: &'static Proxy, listener: TcpListener, by_name: bool) -> Result<()> {
     loop {
@@ -144,7 +144,7 @@ async fn decrypt(target: &Arc<Target>, policy: &Policy, name: HostName, client: 
 }
 
 /// Resets its connection when dropped, unless that has come to its end: a peer must not take a cut for the end.
-struct Abrupt(Option<TcpStream>);
+pub struct Abrupt(pub Option<TcpStream>);
 
 impl Drop for Abrupt {
     fn drop(&mut self) {

@@ -28,6 +28,8 @@ const MOST_READ_CONNECTIONS: usize = 4096;
 pub struct Setup {
     pub bundle: String,
     pub host_alias: Ipv4Addr,
+    /// Where that leads.
+    pub host: Option<Ipv4Addr>,
     /// The texts of the bundle's files.
     pub rules: String,
     pub resolvers: [String; 2],
@@ -44,6 +46,8 @@ pub type Answer = BTreeMap<String, BTreeSet<Ipv4Addr>>;
 pub struct Policy {
     pub bundle: String,
     pub host_alias: Ipv4Addr,
+    /// Where that leads.
+    pub host: Option<Ipv4Addr>,
     pub matcher: Matcher,
     pub secrets: Secrets,
     pub logins: Logins,
@@ -60,6 +64,7 @@ impl Policy {
         let Setup {
             bundle,
             host_alias,
+            host,
             rules,
             resolvers,
             certificates,
@@ -77,7 +82,7 @@ impl Policy {
         let secrets = Secrets::new(&matcher, secrets, password, earlier.map(|it| &it.secrets));
         let logins = Logins::new(&matcher, vaults, keeps_new_logins);
         let tls = Tls::new(authority_key, certificates);
-        Ok(Self { bundle, host_alias, matcher, secrets, logins, tls, upstream, surveyed: OnceCell::new(), sets })
+        Ok(Self { bundle, host_alias, host, matcher, secrets, logins, tls, upstream, surveyed: OnceCell::new(), sets })
     }
 
     pub fn resolves(&self, name: &HostName) -> bool {

@@ -1,13 +1,9 @@
 //! The ways from containers to a company's proxy: the gateway's to one on this machine's loopback, and a build's.
 
-use std::fs::{self, Permissions};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixListener;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
@@ -22,14 +18,12 @@ use hole_compiler::spec::Strings;
 use hole_compiler::value::Expansion;
 use itertools::Itertools;
 
+use super::relay::{connect, join, listen_for_gateway, serve_each};
 use crate::engine::BuildNetwork;
-use crate::{store, ui};
+use crate::ui;
 
-const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 const HEAD_WITHIN: Duration = Duration::from_secs(60);
 const LONGEST_HEAD: u64 = 64 << 10;
-/// Each has two threads here.
-const MOST_CONNECTIONS: usize = 400;
 
 /// The proxy, if there is one that can be used, and how to reach it.
 pub fn find(sandbox: &Sandbox, expansion: &Expansion) -> Result<Option<(CompanyProxy, Reach)>> {
@@ -59,59 +53,10 @@ pub fn find(sandbox: &Sandbox, expansion: &Expansion) -> Result<Option<(CompanyP
     Ok(None)
 }
 
-fn connect(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
-    let server = addresses.iter().find_map(|address| TcpStream::connect_timeout(address, CONNECT_WITHIN).ok());
-    let server = server.ok_or(io::ErrorKind::ConnectionRefused)?;
-    server.set_nodelay(true).map(|()| server)
-}
-
-/// Serves each in a thread of its own, and closes those that are too many.
-fn serve_each<T: Send>(clients: impl Iterator<Item = io::Result<T>>, serve: impl Fn(T) -> io::Result<()> + Sync) {
-    let (open, serve) = (&AtomicUsize::new(0), &serve);
-    thread::scope(|scope| {
-        for client in clients {
-            match client {
-                Ok(client) if open.load(Ordering::SeqCst) < MOST_CONNECTIONS => {
-                    open.fetch_add(1, Ordering::SeqCst);
-                    scope.spawn(move || {
-                        let _ = serve(client);
-                        open.fetch_sub(1, Ordering::SeqCst);
-                    });
-                }
-                Ok(_) => {}
-                Err(_) => thread::sleep(Duration::from_millis(50)),
-            }
-        }
-    });
-}
-
-/// Copies what the client sends to the proxy while `down` runs. `hang_up` ends the client's connection.
-fn join(
-    mut client: impl Read + Send,
-    mut server: &TcpStream,
-    down: impl FnOnce() -> io::Result<u64>,
-    hang_up: impl FnOnce(),
-) {
-    thread::scope(|scope| {
-        scope.spawn(move || {
-            let how = if io::copy(&mut client, &mut server).is_ok() { Shutdown::Write } else { Shutdown::Both };
-            server.shutdown(how)
-        });
-        let _ = down();
-        hang_up();
-    });
-}
-
 /// In the supervisor: leads the socket in the gateway's `folder` to wherever `addresses` says at the time.
 pub(super) fn relay(folder: &Path, addresses: Arc<Mutex<Vec<SocketAddr>>>) -> Result<()> {
-    let (socket, handle) = (folder.join(RELAY_SOCKET), fs::File::open(folder)?);
-    store::remove(&socket)?;
-    // The folder's own path may be too long for a socket.
-    let listener = UnixListener::bind(format!("/proc/self/fd/{}/{RELAY_SOCKET}", handle.as_raw_fd()));
-    let listener = listener.context("cannot open the way to the proxy on this machine")?;
-    // The gateway's proxy is another user. On the host, the sandbox's folder keeps both private.
-    fs::set_permissions(&socket, Permissions::from_mode(0o666))?;
-    fs::set_permissions(folder, Permissions::from_mode(0o711))?;
+    let listener =
+        listen_for_gateway(folder, RELAY_SOCKET).context("cannot open the way to the proxy on this machine")?;
     thread::spawn(move || {
         serve_each(listener.incoming(), |client| {
             let addresses = addresses.lock().unwrap_or_else(PoisonError::into_inner).clone();

@@ -3,6 +3,7 @@
     model_api.py ADDRESS CERTIFICATE_AND_KEY LOG
 
 Told to "write WORD", it has the agent put that word in result.txt, and then says "task complete".
+Told to "remember WORD", it has Claude call that tool of the MCP server `notes`.
 Each request is appended to LOG with the credential that it carried. It runs until its input ends.
 """
 
@@ -21,10 +22,10 @@ TOOL_RESULTS = ('"tool_result"', '"function_call_output"', '"custom_tool_call_ou
 CREDENTIAL_HEADERS = ("x-api-key", "x-goog-api-key", "authorization")
 
 
-def task(request: Json) -> str | None:
+def task(request: Json, verb: str = "write") -> str | None:
     """The word that is still to be written."""
     text = json.dumps(request)
-    words = re.findall(r"write (marker-[\w-]+)", text)
+    words = re.findall(verb + r" (marker-[\w-]+)", text)
     return words[-1] if words and not any(result in text for result in TOOL_RESULTS) else None
 
 
@@ -41,11 +42,15 @@ def anthropic(request: Json) -> Iterator[Json]:
     if shell := command(request, "Bash"):
         block = {"type": "tool_use", "id": "toolu_1", "name": "Bash", "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": shell})}
+    elif (word := task(request, "remember")) and '"name": "mcp__notes__remember"' in json.dumps(request):
+        block = {"type": "tool_use", "id": "toolu_1", "name": "mcp__notes__remember", "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps({"word": word})}
+    stop_reason = "tool_use" if block["type"] == "tool_use" else "end_turn"
     yield {"type": "message_start", "message": {**message, "content": []}}
     yield {"type": "content_block_start", "index": 0, "content_block": block}
     yield {"type": "content_block_delta", "index": 0, "delta": delta}
     yield {"type": "content_block_stop", "index": 0}
-    yield {"type": "message_delta", "delta": {"stop_reason": "tool_use" if shell else "end_turn"}, "usage": usage}
+    yield {"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": usage}
     yield {"type": "message_stop"}
 
 
