@@ -35,6 +35,7 @@ pub mod spec;
 pub mod spelling;
 pub mod starter;
 pub mod target;
+pub mod terminal;
 mod tree;
 pub mod value;
 pub mod verdict;

@@ -48,6 +48,12 @@ pub enum Command {
     Accept(c::accept::Args),
     /// Put back what a run changed
     Undo(c::undo::Args),
+    /// Join the terminal of an agent that is at work
+    Attach(c::attach::Args),
+    /// Wait for agents to end, and return their exit code
+    Wait(c::wait::Args),
+    /// Print what an agent wrote
+    Output(c::output::Args),
     /// Run a shell or a command in running sandboxes
     Exec(c::exec::Args),
     /// Publish a port of a running sandbox on 127.0.0.1
@@ -81,6 +87,8 @@ pub enum Command {
     #[command(hide = true)]
     Supervise(c::supervise::Args),
     #[command(hide = true)]
+    Keep(c::keep::Args),
+    #[command(hide = true)]
     UploadPack(c::git_service::Args),
     #[command(hide = true)]
     ReceivePack(c::git_service::Args),
@@ -104,6 +112,9 @@ impl Command {
             Self::Changes(args) => c::changes::run(args),
             Self::Accept(args) => c::accept::run(args),
             Self::Undo(args) => c::undo::run(args),
+            Self::Attach(args) => c::attach::run(args),
+            Self::Wait(args) => c::wait::run(args),
+            Self::Output(args) => c::output::run(args),
             Self::Exec(args) => c::exec::run(args),
             Self::Expose(args) => c::expose::run(args),
             Self::Stop(args) => c::stop::run(args),
@@ -120,6 +131,7 @@ impl Command {
             Self::Update(args) => c::update::run(args),
             Self::Uninstall(args) => c::uninstall::run(args),
             Self::Supervise(args) => c::supervise::run(args),
+            Self::Keep(args) => c::keep::run(args),
             Self::UploadPack(args) => c::git_service::upload_pack(args),
             Self::ReceivePack(args) => c::git_service::receive_pack(args),
         }
@@ -128,7 +140,7 @@ impl Command {
     /// The exit code when hole itself fails.
     pub fn failure(&self) -> Exit {
         match self {
-            Self::Apply(_) | Self::Exec(_) => Exit::OWN_FAILURE,
+            Self::Apply(_) | Self::Attach(_) | Self::Exec(_) | Self::Wait(_) => Exit::OWN_FAILURE,
             _ => Exit::BAD_INPUT,
         }
     }

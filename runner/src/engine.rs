@@ -1,5 +1,5 @@
-//! The only code that talks to Docker or Podman. Sandboxes run through the Engine API; builds, registries and the
-//! terminal go through the engine's own program.
+//! The only code that talks to Docker or Podman. Sandboxes run through the Engine API; builds, registries and a
+//! terminal where there is no guard go through the engine's own program.
 
 mod connection;
 mod deploy;
@@ -21,7 +21,7 @@ use hole_compiler::bind::EngineKind;
 
 pub use deploy::Lines;
 pub use images::BuildNetwork;
-pub use objects::{Filter, Object};
+pub use objects::{Filter, Listed, Object};
 pub use process::{Exec, Streams};
 
 use crate::host::variable::HOLE_RUNTIME;

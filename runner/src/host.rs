@@ -2,7 +2,11 @@
 
 pub mod zone;
 
+use std::fs::File;
+use std::io;
 use std::net::IpAddr;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -118,4 +122,14 @@ pub fn random_hex<const BYTES: usize>() -> Result<String> {
     let mut bytes = [0; BYTES];
     getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("cannot get random numbers: {error}"))?;
     Ok(hex::encode(bytes))
+}
+
+/// Leaves the terminal's session, so that no hang-up or Ctrl-C arrives. Gives the socket that is this process's stdin and
+/// the locked file that is its stdout, neither of which a child inherits from now on.
+pub fn detach() -> Result<(UnixStream, File)> {
+    nix::unistd::setsid()?;
+    let (socket, file) = (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    nix::unistd::dup2_stdin(&null).and_then(|()| nix::unistd::dup2_stdout(&null))?;
+    Ok((socket.into(), file.into()))
 }

@@ -3,9 +3,11 @@
 mod exec;
 mod life;
 pub mod notices;
+pub mod output;
 mod policy;
 mod record;
 pub mod registry;
+pub mod task;
 mod watch;
 
 use std::path::PathBuf;
@@ -81,6 +83,11 @@ impl Instance {
             images: Default::default(),
             volumes: Default::default(),
         }
+    }
+
+    /// Whether this version of hole started it.
+    pub fn has_this_guard(&self) -> bool {
+        self.record.revision == hole_compiler::REVISION
     }
 
     pub fn how_to_restart(&self) -> String {

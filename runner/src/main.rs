@@ -12,6 +12,7 @@ mod lifecycle;
 mod project;
 mod release;
 mod store;
+mod terminal;
 mod ui;
 
 use std::process::ExitCode;

@@ -7,6 +7,7 @@
 //! guard view [FILE]               the first process of the file view, with an export's delivery
 //! guard serve                     the view's server
 //! guard hidden paths|globs TOP    for git in the sandbox: what is hidden in a checkout
+//! guard terminal COMMAND...       runs it on a terminal whose other end is stdin and stdout
 //! guard deliver                   one more delivery, from stdin
 //! guard load FILE [COMMAND...]    an export's deliveries, once; then the command takes the guard's place
 //! ```
@@ -33,6 +34,8 @@ mod program;
 #[cfg(target_os = "linux")]
 mod proxy;
 #[cfg(target_os = "linux")]
+mod terminal;
+#[cfg(target_os = "linux")]
 mod unprivileged;
 #[cfg(target_os = "linux")]
 mod view;
@@ -52,6 +55,9 @@ pub fn main(words: Vec<std::ffi::OsString>) -> std::process::ExitCode {
         (Some("view"), file @ ([] | [_])) => first_process::view(file.first().map(AsRef::as_ref)),
         (Some("serve"), []) => view::serve(),
         (Some("hidden"), [what, top]) => hidden::print(what, top.as_ref()),
+        (Some("terminal"), [program, arguments @ ..]) => {
+            terminal::run(program, arguments).map(|code| std::process::exit(code))
+        }
         (Some("deliver"), []) => delivery::answer(io::stdin().lock(), io::stdout(), gateway::forward).map(drop),
         (Some("load"), [file, command @ ..]) => delivery::load(file.as_ref(), command),
         _ => Err(anyhow!("only hole runs this program")),

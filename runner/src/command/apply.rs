@@ -5,6 +5,7 @@ use hole_compiler::bind::near_names;
 use hole_compiler::bind::workspace::require_name;
 use hole_compiler::settings::Workspace;
 use hole_compiler::value::Name;
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use crate::admission::{self, AdmissionArgs};
 use crate::instance::{Instance, registry};
@@ -23,7 +24,13 @@ pub struct Args {
     admission: AdmissionArgs,
     #[command(flatten)]
     request: Request,
-    /// Start the kept sandbox in the background, without its agent
+    /// Start the agent and return; `hole attach`, `hole wait` and `hole output` get back to it
+    #[arg(long, requires = "name", conflicts_with_all = ["detach", "debug"])]
+    background: bool,
+    /// End the agent after this long, such as 2h or 1h30m, with the exit code 124, and halt its sandbox
+    #[arg(long, value_name = "TIME", value_parser = length_of_time, conflicts_with_all = ["detach", "debug"])]
+    timeout: Option<SignedDuration>,
+    /// Start the kept sandbox without its agent, and return
     #[arg(long, requires = "name", conflicts_with_all = ["arguments", "debug"])]
     detach: bool,
     /// Start a new kept sandbox from this one's repository and settings
@@ -42,7 +49,17 @@ pub fn run(args: Args) -> Result<Exit> {
         ui::say(format_args!("hole: the sandbox {0} is running; `hole apply --name {0}` enters it", session.id()));
         return Ok(Exit::FINE);
     }
-    session.run()
+    if args.background {
+        session.run_in_background(args.timeout)?;
+        ui::say(format_args!("hole: the agent in {0} is at work; `hole attach {0}` joins it", session.id()));
+        return Ok(Exit::FINE);
+    }
+    session.run(&args.request, args.timeout)
+}
+
+fn length_of_time(text: &str) -> Result<SignedDuration, &'static str> {
+    let length = text.parse().and_then(|span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    length.ok().filter(SignedDuration::is_positive).ok_or("write a time with its unit, such as 90s, 45m, 2h or 1h30m")
 }
 
 /// `None` if another command has changed the settings or the sandbox meanwhile.

@@ -1,9 +1,9 @@
 mod fan_out;
-mod panes;
 
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::panes;
 use crate::instance::{Instance, registry};
 use crate::lifecycle;
 use crate::store::Home;
@@ -25,7 +25,9 @@ pub fn run(args: Args) -> Result<Exit> {
     instances.iter().try_for_each(Instance::require_running)?;
     match instances.as_slice() {
         [instance] => lifecycle::enter(instance, &args.command),
-        _ if args.command.is_empty() => panes::open(&home, &instances),
+        _ if args.command.is_empty() => {
+            panes::open(&home, "exec", &instances, "give one name, or a command after `--`")
+        }
         _ => fan_out::run(&instances, &args.command),
     }
 }

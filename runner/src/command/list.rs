@@ -1,9 +1,11 @@
 mod entry;
+mod survey;
 mod table;
 
 use anyhow::Result;
 
 use self::entry::Entry;
+use self::survey::Survey;
 use crate::engine::at_once;
 use crate::instance::registry;
 use crate::store::Home;
@@ -18,9 +20,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let instances = registry::all(&Home::locate()?);
-    // Each entry waits for the engine several times.
-    let entries = at_once(&instances, Entry::of);
+    let home = Home::locate()?;
+    let instances = registry::all(&home);
+    let survey = Survey::of(&home, &instances);
+    let entries = at_once(&instances, |instance| Entry::of(instance, &survey));
     if args.json {
         ui::data(serde_json::to_string_pretty(&entries)? + "\n");
     } else if entries.is_empty() {

@@ -1,7 +1,8 @@
-//! The agents' files on the host: what the user shares with them, and whether they are logged in.
+//! The agents on the host: what the user shares with them, whether they are logged in, and how long they may work.
 
 mod folder;
 mod login;
+mod oversight;
 
 use std::path::{Path, PathBuf};
 
@@ -16,7 +17,7 @@ use hole_compiler::settings::{self, Selection};
 use serde::{Deserialize, Serialize};
 
 use super::{Bound, Feature};
-use crate::instance::Instance;
+use crate::instance::{Instance, Watch};
 use crate::project::StandIns;
 use crate::store::{self, Home, Stored};
 
@@ -63,7 +64,13 @@ impl Feature for Agent {
         store::write_derived(&in_use_path(instance), in_use.to_bytes()?, 0o600)
     }
 
+    fn watch(&self, instance: &Instance, watch: &Watch) -> Result<()> {
+        watch.ready();
+        oversight::watch(instance, watch)
+    }
+
     fn halted(&self, instance: &Instance) -> Result<()> {
+        oversight::await_keeper(instance);
         let Some(InUse { logins }) = InUse::load(&in_use_path(instance))? else { return Ok(()) };
         logins.iter().try_for_each(login::reconcile)?;
         store::remove(&in_use_path(instance))

@@ -10,6 +10,7 @@ mod host_git;
 mod inheritance;
 mod places;
 pub mod summary;
+pub mod tally;
 pub mod undo;
 mod walk;
 

@@ -142,6 +142,10 @@ pub fn project_folder(instance: &Instance) -> &Path {
     Path::new(&instance.record.identity.project)
 }
 
+pub fn branch_of_project(project: &Path) -> Option<String> {
+    Repository::of_project(project).branch()
+}
+
 fn project(instance: &Instance) -> Repository {
     Repository::of_project(project_folder(instance))
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hole_compiler::bind;
-use hole_compiler::spec::{AGENT, ENTER};
+use hole_compiler::spec::{AGENT, ENTER, GUARD};
+use hole_compiler::terminal::ENDED;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -19,6 +20,7 @@ use crate::ui::{Exit, log};
 /// The first thing that a command prints is its process group, and a NUL.
 const ANNOUNCE: &str = r#"printf '%s\0' $$ >&2; exec "$0""#;
 const LONGEST_ANNOUNCEMENT: usize = 1 << 16;
+const MOST_LAST_WORDS: usize = 4096;
 /// The agent can make a command in its container hang.
 const ENDS_WITHIN: Duration = Duration::from_secs(5);
 
@@ -66,6 +68,25 @@ impl Instance {
         }
     }
 
+    /// Runs `command` on a terminal that the guard makes, and hangs that up at the end of `input`. Gives the exit code,
+    /// and whether that is the command's own.
+    pub fn run_in_terminal(
+        &self,
+        command: &[String],
+        input: Box<dyn Read + Send>,
+        output: &mut dyn Write,
+    ) -> Result<(Exit, bool)> {
+        let mut exec = Exec { command: [GUARD, "terminal", ENTER].map(str::to_owned).into(), ..self.as_user(command)? };
+        exec.variables.entry("TERM".into()).or_insert("xterm-256color".into());
+        let mut errors = LastWords::default();
+        let code =
+            self.engine.exec(&exec, Streams { input: Some(input), output, errors: &mut errors, deadline: None })?;
+        let is_own = errors.0.pop_if(|last| *last == ENDED).is_some();
+        // The agent can write there too, so these are never shown as hole's words.
+        output.write_all(&errors.0)?;
+        Ok((Exit::of_command(code), is_own))
+    }
+
     fn end_group(&self, group: &Group) {
         let Some(Some(group)) = group.get() else { return };
         let kill = Exec::as_root(self.container(AGENT), &["bash", "-c", &format!("kill -s TERM -- -{group}")]);
@@ -87,6 +108,21 @@ fn end_before_a_signal_ends_hole(instance: &Instance, group: &Group) {
     });
     if let Ok(mut running) = RUNNING.lock() {
         running.push((instance.clone(), group.clone()));
+    }
+}
+
+#[derive(Default)]
+struct LastWords(Vec<u8>);
+
+impl Write for LastWords {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.extend(bytes);
+        self.0.drain(..self.0.len().saturating_sub(MOST_LAST_WORDS));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

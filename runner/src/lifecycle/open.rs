@@ -95,7 +95,7 @@ fn enter(life: &Life, wish: &Wish) -> Result<Session> {
     }
     let instance = Instance { record: wish.laid_over(was), ..running.clone() };
     let differs = transition.is_some() || request.sets_variables || was.agent != project.agent;
-    if was.revision != hole_compiler::REVISION {
+    if !running.has_this_guard() {
         if differs {
             bail!(change::needs_restart(running, "since another version of hole started it, any change"));
         }

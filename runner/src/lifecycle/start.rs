@@ -3,66 +3,20 @@
 use anyhow::Result;
 use hole_compiler::bind::{self, Deployment, HostFacts, Subnets};
 use hole_compiler::bundle::Bundle;
-use hole_compiler::spec::{AGENT, SIDECAR};
+use hole_compiler::spec::AGENT;
 
 use super::binding::{BindingParts, gather};
+use super::session::{Session, SingleRun, dismiss};
 use super::supervisor::Supervisor;
-use super::{Wish, attach, change, guard, hooks, host_files, images, resume, shared_egress, teardown};
-use crate::engine::{Engine, Lines, Object, at_once};
+use super::{Wish, change, guard, hooks, host_files, images, resume, shared_egress, teardown};
+use crate::engine::{Engine, Lines, Object};
 use crate::features::{self, Bound, FEATURES};
 use crate::instance::{Instance, Lease, Life, Phase, notices, registry};
 use crate::store::Batch;
-use crate::ui::{self, Exit, log};
+use crate::ui;
 
 /// Another hole home, or another program, may take a subnet between the look and the grab.
 const SUBNET_TRIES: usize = 8;
-
-/// A sandbox that is ready for its agent.
-pub struct Session {
-    pub(super) instance: Instance,
-    pub(super) command: Vec<String>,
-    /// A kept sandbox does not end with this process.
-    pub(super) single_run: Option<SingleRun>,
-}
-
-pub(super) struct SingleRun {
-    supervisor: Supervisor,
-    has_sidecar: bool,
-}
-
-impl Session {
-    pub fn id(&self) -> &str {
-        self.instance.id()
-    }
-
-    /// Runs the agent to its end, and ends a sandbox that is not kept.
-    pub fn run(self) -> Result<Exit> {
-        let Self { instance, command, single_run } = self;
-        let outcome = attach::enter(&instance, &command);
-        if let Some(SingleRun { has_sidecar, .. }) = single_run {
-            // What the agent left running must not change files after they were listed.
-            at_once([AGENT].into_iter().chain(has_sidecar.then_some(SIDECAR)), |name| {
-                instance.engine.freeze(&instance.container(name)).unwrap_or_else(log::debug)
-            });
-        }
-        for feature in FEATURES {
-            feature.finished(&instance).unwrap_or_else(|error| ui::warn_of(&error));
-        }
-        // A person gets the prompt back at once. A script may count on everything being gone.
-        if let Some(run) = single_run.filter(|_| !attach::has_terminal() || !instance.is_looked_after()) {
-            dismiss(&instance, run.supervisor);
-        }
-        outcome
-    }
-}
-
-/// Has the supervisor tear the sandbox down, and does here what that could not do.
-fn dismiss(instance: &Instance, supervisor: Supervisor) {
-    supervisor.dismiss();
-    teardown::finish_abandoned(instance).unwrap_or_else(|error| {
-        ui::warn_of(&error.context("the sandbox could not be torn down; the next start tries again"));
-    });
-}
 
 /// Takes a sandbox from `Starting` to `Running`, or tears it down.
 pub(super) fn start(mut instance: Instance, lease: Lease, wish: &Wish, source: Option<&Instance>) -> Result<Session> {

@@ -11,7 +11,7 @@ use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
-use std::{fs, panic, thread};
+use std::{panic, thread};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hole_compiler::spec::{AGENT, GATEWAY};
@@ -79,14 +79,9 @@ enum Event {
 
 /// The supervisor's whole life.
 pub fn supervise(home: &Home, id: &str) -> Result<()> {
-    // Out of the terminal's session, a hang-up or Ctrl-C does not reach it.
-    nix::unistd::setsid()?;
+    let (hole, lease) = host::detach()?;
+    let lease = Lease(lease.into());
     log::open_stderr();
-    let hole = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let lease = Lease(fs::File::from(io::stdout().as_fd().try_clone_to_owned()?).into());
-    // No child may inherit either.
-    let null = fs::File::options().read(true).write(true).open("/dev/null")?;
-    nix::unistd::dup2_stdin(&null).and_then(|()| nix::unistd::dup2_stdout(&null))?;
     let instance = registry::find(home, id)?;
     log::expire(&home.logs());
 

@@ -36,15 +36,20 @@ pub trait Stored: Serialize + DeserializeOwned {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.with_context(|| format!("cannot read the {} {}", Self::WHAT, path.display()))?,
         };
+        Self::from_bytes(&bytes, path).map(Some)
+    }
+
+    /// `path` is where they come from.
+    fn from_bytes(bytes: &[u8], path: &Path) -> Result<Self> {
         let damaged =
             |error| ui::hint(format_args!("the {} {} is damaged: {error}", Self::WHAT, path.display()), Self::REPAIR);
-        let Number { format } = serde_json::from_slice(&bytes).map_err(damaged)?;
+        let Number { format } = serde_json::from_slice(bytes).map_err(damaged)?;
         if format > Self::FORMAT {
             let (what, path, known) = (Self::WHAT, path.display(), Self::FORMAT);
             let cause = format!("the {what} {path} has format {format}, and this hole reads up to format {known}");
             return Err(ui::hint(cause, "a newer hole wrote it: use that one, or run `hole update`"));
         }
-        Ok(Some(serde_json::from_slice::<Numbered<Self>>(&bytes).map_err(damaged)?.content))
+        Ok(serde_json::from_slice::<Numbered<Self>>(bytes).map_err(damaged)?.content)
     }
 
     /// Whether a later hole wrote the file, which must then be left to that one.

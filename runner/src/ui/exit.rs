@@ -8,6 +8,8 @@ impl Exit {
     /// The answer is no: drift, denied, widened, or changed.
     pub const NO: Self = Self(1);
     pub const BAD_INPUT: Self = Self(2);
+    /// As `timeout` gives.
+    pub const TIMED_OUT: Self = Self(124);
     /// For commands that otherwise return the agent's code.
     pub const OWN_FAILURE: Self = Self(125);
     /// What a shell reports for a command that wrote to a closed pipe.

@@ -172,6 +172,33 @@ fn claude_reaches_its_input_box_follows_a_resize_and_restores_the_terminal() {
 }
 
 #[test]
+fn claude_is_suspended_left_and_joined_again() {
+    let (user, _model) = (user_with_agents(), Model::start());
+    let mut shell = user.command("bash").args(["--norc", "-i"]).env("ANTHROPIC_API_KEY", KEY).in_terminal();
+    shell.send("hole apply claude --name box\r");
+    shell.wait_for("bypass permissions on");
+    shell.send("\x1a");
+    shell.wait_for("Stopped");
+    shell.send("clear; fg\r");
+    eventually("it is back", || shell.screen(), |it| !it.contains("Stopped") && it.contains("bypass permissions on"));
+    shell.send("half a thought");
+    shell.wait_for("half a thought");
+    shell.send("\x1c");
+    shell.wait_for("works on");
+
+    let mut other = user.hole_command("attach box").in_terminal();
+    other.wait_for("half a thought");
+    other.resize(35, 133);
+    wait_for_input_box(&other, 133);
+    other.send("\r");
+    other.wait_for("task complete");
+    eventually("the output has it", || user.hole("output box").stdout, |text| text.contains("task complete"));
+    other.send("\x1c");
+    other.wait().success();
+    other.assert_restored();
+}
+
+#[test]
 fn claude_works_for_root_and_keeps_all_its_state_in_an_included_folder() {
     let (user, model) = (with_agents(User::new().with_ids(0, 0)), Model::start());
     user.settings(json!({"files": {"include": {user.mkdir("../claude").to_str().unwrap(): "~/.claude"}}}));

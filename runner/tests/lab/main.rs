@@ -23,6 +23,7 @@ mod stacks;
 mod teams;
 mod test_bed;
 mod trust;
+mod unattended;
 mod upgrade;
 mod view;
 mod workspace;

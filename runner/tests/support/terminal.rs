@@ -124,6 +124,11 @@ impl Terminal {
         assert_eq!(still_on, "", "an input mode is still on");
     }
 
+    /// Whether a program takes the keys as they are.
+    pub fn is_raw(&self) -> bool {
+        !modes(self.master.as_ref()).contains("ISIG")
+    }
+
     fn is_closed(&self) -> bool {
         self.display.lock().unwrap().closed
     }

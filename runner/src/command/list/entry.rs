@@ -2,16 +2,18 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
 use hole_compiler::model::egress::Mode;
 use hole_compiler::settings::{Ssh, Workspace};
 use hole_compiler::spec::{AGENT, GATEWAY, NETLOCK, Net};
 use hole_compiler::value::Name;
 use itertools::Itertools;
+use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::engine::Object;
+use super::survey::Survey;
+use crate::features::network::report;
 use crate::features::{agent, ports, workspace};
+use crate::instance::task::{State, Task};
 use crate::instance::{Instance, Phase};
 use crate::ui;
 
@@ -39,30 +41,52 @@ pub(super) struct Entry {
     pub subnet: String,
     pub settings_files: Vec<PathBuf>,
     pub digest: String,
+    pub task: Option<TaskEntry>,
+    pub files_changed: Option<usize>,
+    pub refused: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct TaskEntry {
+    agent: Name,
+    state: &'static str,
+    exit_code: Option<u8>,
+    pub started: Timestamp,
+    ended: Option<Timestamp>,
+    pub deadline: Option<Timestamp>,
+    #[serde(skip)]
+    pub shown: State,
 }
 
 impl Entry {
-    pub fn of(instance: &Instance) -> Self {
+    pub fn of(instance: &Instance, survey: &Survey) -> Self {
         let (record, running) = (&instance.record, instance.is_running());
         let bundle =
             instance.bundle().inspect_err(|error| warn_if(running || instance.phase() == Phase::Halted, error)).ok();
         let sandbox = bundle.as_ref().map(|bundle| bundle.sandbox());
         let recipe = sandbox.and_then(|it| it.recipes.agent(record.agent.as_str()));
         let ssh = sandbox.and_then(|it| it.ssh.as_ref());
+        let (containers, task) =
+            (survey.containers(instance), Task::last(instance).inspect_err(ui::warn_of).ok().flatten());
+        let mounted = survey.project(instance).filter(|_| sandbox.is_some_and(|it| it.workspace == Workspace::Mounted));
+        let refusals = report::refusals_since(instance, task.as_ref().map_or(record.started, |(task, _)| task.started));
         Self {
             id: instance.id().to_owned(),
             kept: record.kept,
-            state: state(instance, running),
-            health: running.then(|| health(instance).unwrap_or_else(|_| "engine down".into())),
+            state: state(instance, running, containers.as_deref().unwrap_or_default()),
+            health: running.then(|| containers.as_deref().map_or("engine down".into(), health)),
             agent: record.agent.clone(),
             profile: record.profile.clone(),
-            uptime_seconds: running.then(|| jiff::Timestamp::now().duration_since(record.started).as_secs().max(0)),
+            uptime_seconds: running.then(|| Timestamp::now().duration_since(record.started).as_secs().max(0)),
             egress: sandbox.map(|it| egress(it.egress.mode)),
             docker: sandbox.map(|it| it.docker.is_some()),
             logged_in: recipe.and_then(|recipe| agent::is_logged_in(&instance.home, recipe)),
             ssh: ssh.map(|ssh| if *ssh == Ssh::DeployKey { "deploy-key" } else { "key" }),
             ssh_key_loaded: ssh.map(|_| running && workspace::ssh::is_key_loaded(instance)),
-            branch: running.then(|| workspace::branch(instance)).flatten(),
+            branch: running
+                .then(|| mounted.map_or_else(|| workspace::branch(instance), |it| it.branch.clone()))
+                .flatten(),
             ports: ports::live(instance).inspect_err(ui::warn_of).unwrap_or_default(),
             project: record.identity.project.clone(),
             workspace: sandbox.map(|it| describe(&it.workspace)),
@@ -70,6 +94,9 @@ impl Entry {
             subnet: record.subnets.sandbox.to_string(),
             settings_files: record.settings_files.clone(),
             digest: record.digest.clone(),
+            task: task.map(TaskEntry::new),
+            files_changed: mounted.and_then(|project| project.tally.as_ref()?.changed_by(instance)),
+            refused: refusals.inspect_err(ui::warn_of).iter().flatten().map(|it| it.entry.to_string()).collect(),
         }
     }
 }
@@ -81,26 +108,39 @@ fn warn_if(is_settled: bool, error: &anyhow::Error) {
     }
 }
 
-fn state(instance: &Instance, running: bool) -> &'static str {
-    let has_containers = || instance.engine.running(&instance.with_role(AGENT)).is_ok_and(|names| !names.is_empty());
+fn state(instance: &Instance, running: bool, containers: &[(&str, bool)]) -> &'static str {
     match instance.phase() {
         _ if running => "running",
         Phase::Halted => "stopped",
         _ if instance.is_looked_after() => "changing",
-        _ if instance.record.kept && !has_containers() => "stopped",
+        _ if instance.record.kept && !containers.contains(&(AGENT, true)) => "stopped",
         _ => "abandoned",
     }
 }
 
-fn health(instance: &Instance) -> Result<String> {
-    let all = instance.engine.list(Object::Container, &instance.filter())?;
-    let essential = [AGENT, GATEWAY, NETLOCK].map(|name| instance.container(name));
-    let runs = |name: &String| all.iter().any(|it| it.name == *name && it.is_running);
-    let prefix = instance.container("");
-    // Throwaway containers have the sandbox's labels but not its name.
-    let down = essential.iter().chain(all.iter().map(|it| &it.name)).filter(|name| !runs(name));
-    let down = down.filter_map(|name| name.strip_prefix(&prefix)).unique().join(",");
-    Ok(if down.is_empty() { "ok".into() } else { format!("{down} down") })
+fn health(containers: &[(&str, bool)]) -> String {
+    let expected = [AGENT, GATEWAY, NETLOCK].into_iter().chain(containers.iter().map(|(name, _)| *name));
+    let down = expected.filter(|name| !containers.contains(&(name, true))).unique().join(",");
+    if down.is_empty() { "ok".into() } else { format!("{down} down") }
+}
+
+impl TaskEntry {
+    fn new((task, state): (Task, State)) -> Self {
+        Self {
+            agent: task.agent,
+            state: match state {
+                State::Working => "working",
+                State::Finished { .. } => "finished",
+                State::TimedOut { .. } => "timedOut",
+                State::Interrupted { .. } => "interrupted",
+            },
+            exit_code: state.exit().map(|exit| exit.0),
+            started: task.started,
+            ended: state.ended(),
+            deadline: task.deadline,
+            shown: state,
+        }
+    }
 }
 
 fn egress(mode: Mode) -> &'static str {

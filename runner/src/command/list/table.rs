@@ -6,12 +6,16 @@ use anstyle::Style;
 use anyhow::Result;
 use hole_compiler::diagnostic::escape;
 use itertools::Itertools;
+use jiff::Timestamp;
 use tabwriter::TabWriter;
 
-use super::entry::Entry;
+use super::entry::{Entry, TaskEntry};
+use crate::instance::task::State;
+use crate::ui::Exit;
 
 const HEADINGS: [&str; 11] =
     ["NAME", "STATE", "HEALTH", "AGENT", "UPTIME", "EGRESS", "DOCKER", "LOGIN", "SSH", "BRANCH", "PORTS"];
+const MOST_REFUSALS_NAMED: usize = 3;
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 
@@ -51,14 +55,41 @@ fn row(entry: &Entry) -> [String; HEADINGS.len()] {
     .map(|cell| cell.filter(|text| !text.is_empty()).map_or("-".into(), |text| escape(&text)))
 }
 
-fn details(entry: &Entry) -> [(&'static str, String); 3] {
+fn details(entry: &Entry) -> impl Iterator<Item = (&'static str, String)> {
     let workspace = entry.workspace.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
     let settings = entry.settings_files.iter().map(|file| file.display()).join(", ");
     [
         ("project", format!("{}{workspace}", entry.project)),
         ("network", format!("{} ({})", entry.network, entry.subnet)),
         ("settings", if settings.is_empty() { "none".into() } else { settings }),
+        ("task", work(entry)),
     ]
+    .into_iter()
+    .filter(|(_, value)| !value.is_empty())
+}
+
+fn work(entry: &Entry) -> String {
+    let files = entry.files_changed.filter(|count| *count > 0 || entry.task.is_some());
+    let files = files.map(|count| format!("{count} file{} changed", if count == 1 { "" } else { "s" }));
+    let (named, more) = entry.refused.split_at(entry.refused.len().min(MOST_REFUSALS_NAMED));
+    let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
+    let refused = (!named.is_empty()).then(|| format!("refused {}{more}", named.join(", ")));
+    [entry.task.as_ref().map(task), files, refused].into_iter().flatten().join("; ")
+}
+
+fn task(task: &TaskEntry) -> String {
+    let between = |from: Timestamp, to: Timestamp| uptime(to.duration_since(from).as_secs().max(0));
+    let now = Timestamp::now();
+    match task.shown {
+        State::Working => {
+            let left = task.deadline.map(|deadline| format!(", {} left", between(now, deadline)));
+            format!("working for {}{}", between(task.started, now), left.unwrap_or_default())
+        }
+        State::Finished { code, at } => format!("finished with {code}, {} ago", between(at, now)),
+        State::TimedOut { at } => format!("timed out with {}, {} ago", Exit::TIMED_OUT.0, between(at, now)),
+        State::Interrupted { at: Some(at) } => format!("interrupted {} ago", between(at, now)),
+        State::Interrupted { at: None } => "interrupted".into(),
+    }
 }
 
 fn yes_or_no(answer: bool) -> String {

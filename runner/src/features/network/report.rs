@@ -7,6 +7,7 @@ use anyhow::Result;
 use hole_compiler::bind::network::log_folder;
 use hole_compiler::bundle::Bundle;
 use hole_compiler::verdict::{self, Outcome, Refusal, StartUp, Verdict};
+use jiff::Timestamp;
 
 use super::record::{self, Position, Record};
 use crate::instance::{Instance, notices};
@@ -14,6 +15,7 @@ use crate::store::{self, Stored};
 use crate::ui;
 
 const MOST_SHOWN: usize = 5;
+const TIME: &str = "%FT%TZ";
 
 /// Says how much of a kept sandbox's record earlier exits have covered.
 fn told_path(instance: &Instance) -> PathBuf {
@@ -52,16 +54,27 @@ pub fn start_up(instance: &Instance) -> StartUp {
     instance.bundle().ok().and_then(of_agent).unwrap_or_default()
 }
 
-pub(super) fn tell(instance: &Instance) -> Result<()> {
-    let mut verdicts = untold(instance)?;
-    if let Some(cause) = verdicts.iter().find_map(Verdict::stop_cause) {
-        ui::warn(format_args!("the sandbox lost its network during this run: {cause}"));
-    }
+/// What the agent's work was refused since then.
+pub fn refusals_since(instance: &Instance, then: Timestamp) -> Result<Vec<Refusal>> {
+    let (mut verdicts, then) = (Record::new(record::folder_of(instance)).read()?, then.strftime(TIME).to_string());
+    verdicts.retain(|verdict| verdict.time >= then);
+    Ok(refusals_of_work(instance, verdicts))
+}
+
+fn refusals_of_work(instance: &Instance, mut verdicts: Vec<Verdict>) -> Vec<Refusal> {
     if verdicts.iter().any(|it| it.verdict == Outcome::Denied) {
         let mut start_up = start_up(instance);
         verdicts.retain(|verdict| !start_up.explains(verdict));
     }
-    let refusals = verdict::refusals(&verdicts);
+    verdict::refusals(&verdicts)
+}
+
+pub(super) fn tell(instance: &Instance) -> Result<()> {
+    let verdicts = untold(instance)?;
+    if let Some(cause) = verdicts.iter().find_map(Verdict::stop_cause) {
+        ui::warn(format_args!("the sandbox lost its network during this run: {cause}"));
+    }
+    let refusals = refusals_of_work(instance, verdicts);
     if !refusals.is_empty() {
         ui::say("hole: the gateway refused:");
         let shown = &refusals[..refusals.len().min(MOST_SHOWN)];
@@ -82,13 +95,12 @@ pub(super) fn tell(instance: &Instance) -> Result<()> {
 
 /// The sandbox has no network without this container; its agent runs on.
 pub(super) fn tell_of_loss(instance: &Instance, container: &str) {
-    const TIME: &str = "%FT%TZ";
     let mut record = Record::new(record::folder_of(instance));
     // A gateway that ends by itself says why in its last line.
     let started = instance.record.started.strftime(TIME).to_string();
     let last = record.read().unwrap_or_default().pop().filter(|it| it.time >= started);
     let cause = last.and_then(|it| it.stop_cause()).or_else(|| {
-        let stopped = |cause| Verdict::stopped(jiff::Timestamp::now().strftime(TIME).to_string(), cause);
+        let stopped = |cause| Verdict::stopped(Timestamp::now().strftime(TIME).to_string(), cause);
         let failure = record.append(&stopped(container)).inspect_err(|it| ui::log::debug(it)).err();
         let kind = failure.and_then(|error| Some(error.downcast_ref::<std::io::Error>()?.kind()));
         let is_full = matches!(kind, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded));

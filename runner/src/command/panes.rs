@@ -1,4 +1,4 @@
-//! A tmux pane with a shell for each sandbox.
+//! A tmux pane for each sandbox.
 
 use std::env;
 use std::os::unix::process::CommandExt;
@@ -16,14 +16,14 @@ use crate::ui::Exit;
 const LEAD_TO_THE_ENGINE: [&str; 7] =
     ["HOME", "PATH", "DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "CONTAINER_HOST", "XDG_RUNTIME_DIR"];
 
-pub(super) fn open(home: &Home, instances: &[Instance]) -> Result<Exit> {
-    let instead = "give one name, or a command after `--`";
+/// Each runs hole's `command` with its sandbox's name. `instead` says how to do without panes.
+pub(super) fn open(home: &Home, command: &str, instances: &[Instance], instead: &str) -> Result<Exit> {
     if !ui::can_ask() {
-        return Err(ui::hint("shells in several sandboxes need a terminal", instead));
+        return Err(ui::hint("panes for several sandboxes need a terminal", instead));
     }
     let mut exec = vec!["env".to_owned(), format!("{HOLE_HOME}={}", home.as_str())];
     exec.extend(LEAD_TO_THE_ENGINE.iter().filter_map(|name| Some(format!("{name}={}", env::var(name).ok()?))));
-    exec.extend([host::text(&env::current_exe()?)?.to_owned(), "exec".to_owned()]);
+    exec.extend([host::text(&env::current_exe()?)?.to_owned(), command.to_owned()]);
     // tmux takes a word that ends in a semicolon for the end of a command.
     let exec: Vec<_> =
         exec.iter().map(|word| word.strip_suffix(';').map_or(word.clone(), |it| format!("{it}\\;"))).collect();

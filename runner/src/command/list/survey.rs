@@ -1,0 +1,53 @@
+//! What is asked once for all sandboxes, so that a long list takes no longer than a short one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use hole_compiler::bind::label;
+
+use crate::engine::{Engine, Filter, Listed, Object, at_once};
+use crate::features::files::tally::Tally;
+use crate::features::workspace;
+use crate::instance::{Instance, Phase};
+use crate::store::Home;
+use crate::ui;
+
+pub(super) struct Survey {
+    /// By the engine's name. One that does not answer is missing.
+    containers: BTreeMap<&'static str, Vec<Listed>>,
+    projects: BTreeMap<String, Project>,
+}
+
+pub(super) struct Project {
+    pub branch: Option<String>,
+    pub tally: Option<Tally>,
+}
+
+impl Survey {
+    pub fn of(home: &Home, instances: &[Instance]) -> Self {
+        let unhalted = instances.iter().filter(|it| it.phase() != Phase::Halted);
+        let engines: BTreeMap<_, _> = unhalted.map(|it| (it.engine.name(), &it.engine)).collect();
+        let list =
+            |(name, engine): (_, &Engine)| Some((name, engine.list(Object::Container, &Filter::home(home)).ok()?));
+        let project = |path: &String| {
+            let tally = Tally::of(home, Path::new(path)).inspect_err(ui::warn_of).ok().flatten();
+            (path.clone(), Project { branch: workspace::branch_of_project(Path::new(path)), tally })
+        };
+        let paths: BTreeSet<_> = instances.iter().map(|it| &it.record.identity.project).collect();
+        Self {
+            containers: engines.into_iter().filter_map(list).collect(),
+            projects: at_once(paths, project).into_iter().collect(),
+        }
+    }
+
+    /// The sandbox's own containers, and not the throwaway ones that have its labels. `None` if its engine is down.
+    pub fn containers(&self, instance: &Instance) -> Option<Vec<(&str, bool)>> {
+        let (all, prefix) = (self.containers.get(instance.engine.name())?, instance.container(""));
+        let own = all.iter().filter(|it| it.labels.get(label::INSTANCE).is_some_and(|id| id == instance.id()));
+        Some(own.filter_map(|it| Some((it.name.strip_prefix(&prefix)?, it.is_running))).collect())
+    }
+
+    pub fn project(&self, instance: &Instance) -> Option<&Project> {
+        self.projects.get(&instance.record.identity.project)
+    }
+}
