@@ -132,7 +132,7 @@ fn an_idle_sandbox_lasts_as_long_as_its_supervisor() {
     user.apply("--name box", "true").success();
     thread::sleep(Duration::from_secs(3));
     assert_eq!(user.hole_home.join("hole-podman.sock").exists(), is_podman());
-    assert_eq!(user.engine().running().len(), 3);
+    assert_eq!(user.engine().running().len(), 4);
     user.hole("exec box -- true").success();
 
     kill_supervisor(&user);

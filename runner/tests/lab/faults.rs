@@ -93,7 +93,7 @@ fn a_dead_supervisor_halts_the_sandbox_and_the_next_start_sweeps_up_after_both()
     kill_supervisor(&user);
     sandbox.signal(Signal::SIGKILL);
     wait_until_unattended(&user);
-    eventually_equals(|| (user.engine().running().len(), user.engine().containers().len()), (0, 3));
+    eventually_equals(|| (user.engine().running().len(), user.engine().containers().len()), (0, 4));
     // With its record cut short too, only the labels say what was its own.
     user.sh("truncate -s 40 ../.hole/instances/*.json").success();
     user.apply("", "true").success().stderr_has("left behind");

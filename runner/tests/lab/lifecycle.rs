@@ -100,7 +100,7 @@ fn after_hup_term_or_kill_nothing_is_left_and_cleanup_ran_once() {
     user.settings(json!({"hooks": {"cleanupHost": [{"script": "cleanup.sh"}]}}));
     for (signal, count) in [Signal::SIGHUP, Signal::SIGTERM, Signal::SIGKILL].into_iter().zip(1..) {
         let sandbox = user.sandbox("");
-        assert_eq!(user.engine().running().len(), 3);
+        assert_eq!(user.engine().running().len(), 4);
         sandbox.signal(signal);
         eventually_equals(|| user.sh("ls ../.hole/run").stdout, "");
         user.engine().assert_nothing_left();

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub use reader::{Entry, Record};
 
-use super::{Kind, SECOND, Spot, Stat, Store};
+use super::{Kind, SECOND, Spot, Stat, Store, present};
 
 const BEFORE: &str = "before";
 const AFTER: &str = "after";
@@ -145,6 +145,10 @@ impl Journal {
     /// `room` is how much it may store.
     pub fn create(store: &Store, id: &str, room: u64) -> io::Result<Self> {
         let folder = store.run(id);
+        // A start that is tried again has begun one already.
+        if folder.join(BEFORE).stat()?.is_none_or(|it| it.size == 0) {
+            [REFUSAL, BEFORE, AFTER].iter().try_for_each(|it| present(folder.join(it).remove(Kind::File)).map(drop))?;
+        }
         folder.join("bytes").join("0").make_parents(Store::MODE)?;
         folder.join(REFUSAL).create(0o600)?.write_all_at(&[b' '; ROOM_FOR_REFUSAL], 0)?;
         let (before, after) = (folder.join(BEFORE).create(0o600)?, folder.join(AFTER).create(0o600)?);

@@ -75,7 +75,11 @@ fn destroying_one_project_asks_first_and_spares_all_else() {
     agreeing.send("y\r");
     agreeing.wait().success();
     assert!(listed(&user, "a").is_null());
-    assert_eq!((volumes.len(), user.engine().volumes().len()), (2, 1), "each project had a home volume");
+    assert_eq!(
+        (volumes.len(), user.engine().volumes().len()),
+        (4, 2),
+        "each project had a home and a workspace or view"
+    );
     inside(&user, "b", "true").success();
     inside(&neighbour, "a", "true").success();
 
