@@ -3,6 +3,7 @@
 //!
 //! The gateway's first process sends it a `Setup` over stdin and gets an `Answer`. Verdicts go to stdout.
 
+mod answers;
 mod book;
 mod connection;
 mod exchange;

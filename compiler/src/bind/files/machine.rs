@@ -23,10 +23,10 @@ pub trait Disk {
     fn real(&self, path: &Path) -> io::Result<PathBuf>;
     /// What the path leads to, which is never a link.
     fn entry(&self, path: &Path) -> Option<Entry>;
-    /// What the link at this path says.
-    fn link(&self, path: &Path) -> Option<PathBuf>;
     /// Whether a file has more than one name.
     fn has_hard_links(&self, file: &Path) -> bool;
+    /// What the link at this path says.
+    fn link(&self, path: &Path) -> Option<PathBuf>;
     /// Empty if the folder cannot be listed.
     fn children(&self, folder: &Path) -> Vec<PathBuf>;
     /// The start of a regular file that is no link.
@@ -137,6 +137,8 @@ pub struct Match<'a> {
     pub path: PathBuf,
     pub entry: Entry,
     pub rule: &'a Rule,
+    /// It is a file to hide, and has other names.
+    pub has_hard_links: bool,
 }
 
 /// What a path stands for: itself, or what it links to.

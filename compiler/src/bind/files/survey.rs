@@ -143,9 +143,9 @@ fn note(disk: &dyn Disk, found: &Match, root: &Path, guarded: &[&Path], findings
     }
     match (found.resolve(disk, root), mark) {
         (Resolved::Inside(real, kind), Mark::Hidden) => {
-            findings
-                .marks
-                .extend((kind == Kind::File && disk.has_hard_links(&real)).then(|| (real.clone(), Mark::Linked)));
+            let is_linked = found.has_hard_links
+                || (found.entry == Entry::Link && kind == Kind::File && disk.has_hard_links(&real));
+            findings.marks.extend(is_linked.then(|| (real.clone(), Mark::Linked)));
             findings.hidden.insert(real, kind);
         }
         (Resolved::Inside(real, _), _) => drop(findings.protected.insert(real)),

@@ -99,6 +99,7 @@ impl Disk for Tables {
                     path: path.clone(),
                     entry,
                     rule,
+                    has_hard_links: false,
                 }));
                 open.extend(
                     matcher.inside(&state, &hits, &name).filter(|_| is_folder).map(|state| (path.clone(), state)),

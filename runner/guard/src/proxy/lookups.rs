@@ -1,7 +1,7 @@
 //! The sandbox's resolver. It passes on the names that are allowed, and says of all others that they do not exist.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use hickory_proto::op::{Edns, Message, MessageType, OpCode, Query, ResponseCode};
@@ -132,7 +132,15 @@ async fn resolve(proxy: &Proxy, query: &Query, over_tcp: bool, answer: &mut Mess
         return make_up(address);
     }
     let patience = if proxied.is_some() { SHORT_PATIENCE } else { PATIENCE };
-    let found = resolver::ask(proxy, name.as_ref(), query.clone(), over_tcp, patience).await;
+    let recalled = name.as_ref().filter(|_| query.query_type == RecordType::A).and_then(|name| {
+        let answer = policy.answers.recall(name, Instant::now())?;
+        resolver::learn(proxy, &policy, name, &answer);
+        Some(answer)
+    });
+    let found = match recalled {
+        None => resolver::ask(proxy, name.as_ref(), query.clone(), over_tcp, patience).await,
+        recalled => recalled,
+    };
     let is_resolved =
         found.as_ref().is_some_and(|it| it.metadata.truncation || resolver::addresses(it).next().is_some());
     if let Some(address) = proxied.filter(|_| !is_resolved).and_then(|name| proxy.book().add_stand_in(name)) {

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use hickory_proto::op::{Edns, Message, Query};
@@ -52,7 +52,10 @@ pub async fn ask(
                 Ok(answer) if Arc::ptr_eq(&policy, &proxy.policy()) => {
                     let answer = Message::from_vec(&answer).ok().filter(|it| it.metadata.id == question.metadata.id)?;
                     if let Some(name) = name {
-                        addresses(&answer).for_each(|address| proxy.book().learn(&policy.matcher, name, address));
+                        learn(proxy, &policy, name, &answer);
+                        if query.query_type == RecordType::A {
+                            policy.answers.keep(name, &answer, Instant::now());
+                        }
                     }
                     return Some(answer);
                 }
@@ -61,6 +64,10 @@ pub async fn ask(
         }
     };
     timeout(patience, until_answered).await.ok()?
+}
+
+pub fn learn(proxy: &Proxy, policy: &Policy, name: &HostName, answer: &Message) {
+    addresses(answer).for_each(|address| proxy.book().learn(&policy.matcher, name, address));
 }
 
 pub fn addresses(answer: &Message) -> impl Iterator<Item = Ipv4Addr> {

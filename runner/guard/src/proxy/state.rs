@@ -12,6 +12,7 @@ use hole_compiler::verdict::Verdict;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{OnceCell, Semaphore, watch};
 
+use super::answers::Answers;
 use super::book::Book;
 use super::journal::Journal;
 use super::secrets::Secrets;
@@ -53,6 +54,7 @@ pub struct Policy {
     pub logins: Logins,
     pub tls: Tls,
     pub upstream: Option<Upstream>,
+    pub answers: Answers,
     /// Set once the hosts with rules have been looked up.
     pub surveyed: OnceCell<()>,
     /// The `nftset` lines of each resolver.
@@ -82,7 +84,19 @@ impl Policy {
         let secrets = Secrets::new(&matcher, secrets, password, earlier.map(|it| &it.secrets));
         let logins = Logins::new(&matcher, vaults, keeps_new_logins);
         let tls = Tls::new(authority_key, certificates);
-        Ok(Self { bundle, host_alias, host, matcher, secrets, logins, tls, upstream, surveyed: OnceCell::new(), sets })
+        Ok(Self {
+            bundle,
+            host_alias,
+            host,
+            matcher,
+            secrets,
+            logins,
+            tls,
+            upstream,
+            answers: Answers::default(),
+            surveyed: OnceCell::new(),
+            sets,
+        })
     }
 
     pub fn resolves(&self, name: &HostName) -> bool {

@@ -1,16 +1,16 @@
 //! Walks a folder once for all patterns. It follows no link, and enters only folders in which something can match.
 
-use std::ffi::OsStr;
-use std::fs::{self, FileType};
+use std::fs::{self, DirEntry, FileType};
 use std::io::{self, ErrorKind};
 use std::num::NonZero;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use hole_compiler::bind::files::{Entry, Match, Walked};
 use hole_compiler::view::Name;
-use hole_compiler::view::matcher::{Matcher, State};
+use hole_compiler::view::matcher::{Matcher, Role, State};
 
 use crate::engine::at_once;
 
@@ -68,22 +68,22 @@ impl<'a> Walk<'a> {
             let child = child?;
             match child.file_type() {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
-                file_type => self.visit(matcher, state, folder, &child.file_name(), entry(file_type?)),
+                file_type => self.visit(matcher, state, &child, entry(file_type?)),
             }
         }
         Ok(())
     }
 
-    fn visit(&mut self, matcher: &'a Matcher, state: &State, folder: &Path, name: &OsStr, entry: Entry) {
-        let (spelled, is_folder) = (Name::plain(name), entry == Entry::Folder);
+    fn visit(&mut self, matcher: &'a Matcher, state: &State, child: &DirEntry, entry: Entry) {
+        let name = child.file_name();
+        let (spelled, is_folder) = (Name::plain(&name), entry == Entry::Folder);
         let hits = matcher.hits(state, &spelled);
-        self.found.matches.extend(matcher.matched(&hits, is_folder).map(|rule| Match {
-            path: folder.join(name),
-            entry,
-            rule,
-        }));
+        let is_hidden = matcher.matched(&hits, is_folder).any(|rule| rule.role == Role::Hide);
+        let has_hard_links = is_hidden && entry == Entry::File && child.metadata().is_ok_and(|it| it.nlink() > 1);
+        let rules = matcher.matched(&hits, is_folder).filter(|rule| !is_hidden || rule.role != Role::LikelySecret);
+        self.found.matches.extend(rules.map(|rule| Match { path: child.path(), entry, rule, has_hard_links }));
         let inside = is_folder.then(|| matcher.inside(state, &hits, &spelled)).flatten();
-        self.next.extend(inside.map(|state| (folder.join(name), state)));
+        self.next.extend(inside.map(|state| (child.path(), state)));
     }
 }
 
