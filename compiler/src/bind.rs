@@ -2,6 +2,7 @@
 
 pub mod agent;
 mod authorities;
+pub mod build;
 mod container;
 mod deployment;
 mod environment;

@@ -6,12 +6,14 @@ use crate::diagnostic::Diagnostics;
 use crate::emit::emit;
 pub use crate::hash::sha256;
 use crate::hash::sums;
+use crate::inputs::Lockfile;
 use crate::model::egress::Change;
 use crate::model::{Policy, Sandbox};
 use crate::review::diff::Diff;
 use crate::review::statement;
 use crate::spec::Spec;
 pub use crate::tree::{COMPOSE, Files, SUMS};
+use crate::value::AllowEntry;
 
 #[derive(Clone)]
 pub struct Bundle {
@@ -34,6 +36,15 @@ impl Bundle {
     /// With what the policies require merged in.
     pub fn under(self, policies: &[Policy]) -> Result<Self, Diagnostics> {
         self.sandbox.under(policies)?.map_or(Ok(self), Self::of)
+    }
+
+    pub fn with_lock(&self, lock: Lockfile) -> Result<Self, Diagnostics> {
+        Self::of(self.sandbox.with_lock(lock)?)
+    }
+
+    /// That of the filter for its build, which also reaches the `sources`.
+    pub fn for_build(&self, sources: Vec<AllowEntry>) -> Result<Self, Diagnostics> {
+        Self::of(self.sandbox.for_build(sources)?)
     }
 
     /// Every file, `SHA256SUMS` included.

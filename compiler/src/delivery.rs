@@ -52,6 +52,9 @@ pub enum Action {
 pub struct Lock {
     pub router: Ipv4Addr,
     pub peer: Option<Ipv4Addr>,
+    /// What runs there can write frames past the firewall. The gateway is up already.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_raw_sockets: bool,
 }
 
 /// What the gateway needs beside the bundle's files, to put them in force.

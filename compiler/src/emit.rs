@@ -5,6 +5,7 @@ pub(crate) mod container;
 pub(crate) mod files;
 pub(crate) mod gateway;
 pub(crate) mod hooks;
+mod lock;
 pub(crate) mod manifest;
 mod ports;
 pub(crate) mod sidecar;
@@ -35,6 +36,7 @@ pub(crate) fn emit(sandbox: &Sandbox) -> Result<(Files, Files, Spec), Diagnostic
     workspace::emit(sandbox, &mut draft);
     sidecar::emit(sandbox, &mut draft);
     ports::emit(sandbox, &mut draft);
+    lock::emit(sandbox, &mut draft);
     draft.add(COMPOSE, format!("{COMPOSE_HEADER}{}", Compose::of(&draft.spec, &compose::VARIABLES).to_yaml()?));
     // Last, since the manifest says where the other files hold its inputs.
     manifest::emit(sandbox, &mut draft);

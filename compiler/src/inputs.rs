@@ -1,10 +1,12 @@
 //! The files that settings name, as the runner fetched them.
 
 mod gather;
+mod lockfile;
 
 use std::collections::BTreeMap;
 
 pub use gather::{Fetched, Gathering, Need, Purpose};
+pub use lockfile::{Digest, LOCKFILE, Lockfile, Pin, Versions, repository};
 
 use crate::diagnostic::Origin;
 use crate::settings::HookKind;
@@ -23,6 +25,7 @@ pub struct Inputs {
     pub agents: BTreeMap<Name, Folder>,
     /// The user's own stacks that the settings name.
     pub stacks: BTreeMap<Name, Folder>,
+    pub lock: Option<Lockfile>,
 }
 
 /// A file that a setting names.

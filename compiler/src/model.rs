@@ -2,6 +2,7 @@
 //!
 //! Each section of the settings is taken apart field by field, so a new key does not compile until it is lowered.
 
+mod build;
 mod canonical;
 pub mod egress;
 mod image;
@@ -21,7 +22,7 @@ use recipe::Recipes;
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Sourced};
 use crate::inputs::Inputs;
-use crate::settings::{AgentSettings, Config, Container, Network, Run, Ssh, Workspace, is_on};
+use crate::settings::{AgentSettings, Build, Config, Container, Network, Run, Ssh, Workspace, is_on};
 use crate::value::{
     CpuLimit, Host, MemorySize, Mtu, Name, PidsLimit, PortMapping, SubnetPool, SwapLimit, Text, VariableName, Version,
 };
@@ -83,13 +84,14 @@ impl Sandbox {
         let (egress, image) = (Egress::lower(&config, &recipes), Image::lower(&config));
         let uses_cache = opens_docker_hub(&egress);
         let settings = Canonical(config.clone());
-        // Secrets are in `egress`, packages in `image`, and hooks in `inputs`.
+        // Secrets are in `egress`, packages and the build in `image`, and hooks in `inputs`.
         let Config {
             files,
             libraries,
             git,
             network,
             dependencies: _,
+            build: Build { allow: _ },
             container,
             environment,
             secrets: _,
@@ -139,7 +141,7 @@ impl Sandbox {
             (name, AgentOptions { arguments: args, version })
         };
         warnings.extend(dead_ends(&egress).chain(egress.weak_rules()));
-        Ok(Self {
+        let mut sandbox = Self {
             workspace,
             ssh,
             local_state,
@@ -164,7 +166,9 @@ impl Sandbox {
             inputs,
             warnings,
             settings,
-        })
+        };
+        sandbox.warnings.extend(sandbox.gaps_in_the_lock());
+        Ok(sandbox)
     }
 
     /// The words that the settings give an agent.

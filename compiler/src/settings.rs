@@ -4,6 +4,7 @@
 mod setting;
 
 mod allow_list;
+mod build;
 mod canonical;
 mod check;
 mod config;
@@ -29,9 +30,11 @@ mod selection;
 mod surroundings;
 
 pub use allow_list::{parse_allow_list, preset_names};
+pub use build::BuildAllow;
+pub(crate) use build::by_host;
 pub use config::{
-    AgentSettings, BridgeNetfilterFix, Config, Container, Files, Git, Hook, HookKind, Hooks, Include, Library, Network,
-    Preset, Secret, WorktreeLinks, is_on,
+    AgentSettings, BridgeNetfilterFix, Build, Config, Container, Files, Git, Hook, HookKind, Hooks, Include, Library,
+    Network, Preset, Secret, WorktreeLinks, is_on,
 };
 pub use enclosing::{Above, is_inherited};
 pub use env_file::{EnvFile, parse_env_file};

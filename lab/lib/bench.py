@@ -36,6 +36,7 @@ from measure import (
     to_first_output,
     whole,
 )
+from teams import filtered_build, learn, policy
 
 PLAIN_HOST, KEYED_HOST = "site.test", "api.site.test"
 DOWNLOAD_BYTES = 500_000_000
@@ -359,10 +360,8 @@ def memory(samples: int) -> None:
 
 
 def main() -> None:
-    groups = {
-        group.__name__: group
-        for group in (start, large_start, enter, kept, plan, sizes, exclusions, files, network, memory)
-    }
+    alone = start, large_start, enter, kept, plan, sizes, exclusions, files, network, memory
+    groups = {group.__name__: group for group in (*alone, policy, learn, filtered_build)}
     parser = argparse.ArgumentParser(prog="lab/bench")
     parser.add_argument("--samples", type=int, default=11)
     parser.add_argument("--only", nargs="+", choices=groups, default=list(groups))

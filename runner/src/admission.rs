@@ -30,6 +30,12 @@ pub struct AdmissionArgs {
     pub pins: Pins,
 }
 
+impl AdmissionArgs {
+    pub fn trusting(trust_project: bool) -> Self {
+        Self { trust_project, pins: Pins::default() }
+    }
+}
+
 /// Loads the project, and gives it back only if it may run.
 pub fn admit(home: &Home, args: &SandboxArgs, admission: &AdmissionArgs) -> Result<Project> {
     admit_if(home, args, admission, |_| Ok(()))

@@ -34,6 +34,8 @@ pub enum Command {
     Export(c::export::Args),
     /// Build the sandbox's images
     Build(c::build::Args),
+    /// Pin the base images and the versions of agents and stacks
+    Lock(c::lock::Args),
     /// Allow a host, also in the sandboxes that are running
     Allow(c::allow::Args),
     /// Show refusals as they happen, and ask whether to allow each
@@ -105,6 +107,7 @@ impl Command {
             Self::Explain(args) => c::explain::run(args),
             Self::Export(args) => c::export::run(args),
             Self::Build(args) => c::build::run(args),
+            Self::Lock(args) => c::lock::run(args),
             Self::Allow(args) => c::allow::run(args),
             Self::Approve(args) => c::approve::run(args),
             Self::Learn(args) => c::learn::run(args),

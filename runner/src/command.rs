@@ -22,6 +22,7 @@ pub mod init;
 pub mod keep;
 pub mod learn;
 pub mod list;
+pub mod lock;
 pub mod logs;
 pub mod migrate;
 pub mod output;

@@ -6,6 +6,7 @@
 
 mod attach;
 mod binding;
+mod build_filter;
 pub mod change;
 mod guard;
 mod hooks;
@@ -13,6 +14,7 @@ mod host_files;
 mod images;
 pub mod keeper;
 mod open;
+mod pins;
 mod resume;
 mod session;
 mod shared_egress;
@@ -26,5 +28,6 @@ pub use guard::copy_guard;
 pub use host_files::make_host_files;
 pub use images::build_images;
 pub use open::{create, reopen};
+pub use pins::find_pin;
 pub use session::{Session, sum_up};
 pub use teardown::{halt, remove, sweep};

@@ -5,6 +5,7 @@ pub mod enclosing;
 mod fetch;
 pub mod glob;
 mod layers;
+mod lock;
 mod policy;
 mod read;
 mod recipes;
@@ -29,6 +30,7 @@ use itertools::Itertools;
 pub use args::SandboxArgs;
 pub use hole_compiler::settings::SETTINGS;
 pub use layers::{Settings, own_settings_path};
+pub use lock::{lock_path, read_lock};
 pub use policy::{PolicyArgs, read_policies};
 pub use read::{locate, read_file, rewrite, stage_rewrite};
 pub use stand_ins::{StandIns, require_absolute};
@@ -95,6 +97,7 @@ impl Project {
         config.warnings.extend(passed_over(&stand_ins, dir));
         config.keep_flags_out_of_paths(&variables, &host_variables())?;
         let (mut config, inputs, reads) = complete(config, home, dir, &variables)?;
+        let inputs = Inputs { lock: read_lock(dir)?, ..inputs };
         config.warnings.extend(config.unset_variables(&variables));
         let bundle = hole_compiler::compile_under(config, inputs, &policies)?;
         Ok(Self {
@@ -184,7 +187,7 @@ impl Project {
             let reason = Diagnostic::warning(format!("{} is a link that leaves the project", read.named.display()));
             return Ok(Own::NeedsPersonal(reason.at(&read.origin)));
         }
-        Ok(Own::Bundle(Box::new(hole_compiler::compile(config, inputs)?)))
+        Ok(Own::Bundle(Box::new(hole_compiler::compile(config, Inputs { lock: read_lock(dir)?, ..inputs })?)))
     }
 
     /// As much of that bundle's sandbox as is known where it needs personal files.

@@ -17,6 +17,8 @@ const NOT_FOR_THE_BUILD: [&str; 5] = [file::DEFINITION, file::COMMAND, file::ALL
 struct Dockerfile {
     base: String,
     certificates: bool,
+    /// With `build.allow`, the instruction that ties later layers to its list.
+    filter: Option<String>,
     stages: Vec<Stage>,
     as_root: Vec<Layer>,
     as_user: Vec<Layer>,
@@ -60,6 +62,7 @@ fn build(sandbox: &Sandbox, draft: &mut Draft) {
     let dockerfile = Dockerfile {
         base: sandbox.image.base.to_string(),
         certificates: !certificates.is_empty(),
+        filter: layers::filter(sandbox),
         stages: sandbox.recipes.all().flat_map(layers::stages).collect(),
         as_root: layers::as_root(sandbox),
         as_user: layers::as_user(sandbox),

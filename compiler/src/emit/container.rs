@@ -40,5 +40,5 @@ pub(crate) fn emit(sandbox: &Sandbox, draft: &mut Draft) {
 }
 
 pub(super) fn image(sandbox: &Sandbox) -> Image {
-    sandbox.image.prebuilt.as_ref().map_or(Image::Built(AGENT.into()), |image| Image::Named(image.to_string()))
+    sandbox.image.prebuilt.as_ref().map_or(Image::Built(AGENT.into()), |image| Image::Named(sandbox.pinned(image)))
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use super::damaged;
 use crate::bundle::{Files, sha256};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Scope};
 use crate::emit::manifest::{Input, InputKind};
-use crate::inputs::{Folder, Inputs, Script};
+use crate::inputs::{Folder, Inputs, Lockfile, Script};
+use crate::settings::SettingsFile;
 use crate::value::Name;
 
 pub(super) fn gather(listed: &[Input], files: &Files) -> Result<Inputs, Diagnostic> {
@@ -21,6 +22,11 @@ pub(super) fn gather(listed: &[Input], files: &Files) -> Result<Inputs, Diagnost
         };
         match input.kind {
             InputKind::Hook(hook) => inputs.hooks.entry(hook).or_default().push(script()?),
+            InputKind::Lock => {
+                let lock = SettingsFile::new(Scope::Project, super::MANIFEST, bytes).and_then(|it| Lockfile::read(&it));
+                inputs.lock =
+                    Some(lock.map_err(|_| damaged(&format!("{} is not a lock", input.file)))?.without_lines());
+            }
             InputKind::Certificate => inputs.certificates.push(script()?),
             InputKind::Agent => add_to_folder(&mut inputs.agents, &input.name, bytes)?,
             InputKind::Stack => add_to_folder(&mut inputs.stacks, &input.name, bytes)?,

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
+use itertools::Itertools;
+
 use super::by_default;
 use super::recipe::default_agents;
 use crate::diagnostic::{Origin, Scope, Sourced};
-use crate::settings::Config;
+use crate::settings::{BuildAllow, Config};
 use crate::value::{ImageRef, Name, Package};
 
 pub(crate) const DEFAULT_BASE_IMAGE: &str = "ubuntu:24.04";
@@ -19,6 +21,7 @@ pub struct Image {
     pub packages: Vec<Sourced<Package>>,
     /// Those that the settings name, and not only an agent or Docker needs.
     pub named_stacks: Vec<Sourced<Name>>,
+    pub build_allow: Option<BuildAllow>,
     pub choices: ImageChoices,
 }
 
@@ -31,6 +34,7 @@ impl Image {
             base: container.base_image.clone().unwrap_or_else(default_base),
             packages: config.dependencies.clone(),
             named_stacks: container.stacks.clone(),
+            build_allow: config.build.allow.clone(),
             choices: ImageChoices::of(config),
         }
     }
@@ -38,7 +42,7 @@ impl Image {
 
 /// The settings that shape an image, to say why two differ. No file has to be read for them.
 #[derive(Clone, Debug)]
-pub struct ImageChoices([Choice; 8]);
+pub struct ImageChoices([Choice; 9]);
 
 impl ImageChoices {
     pub fn of(config: &Config) -> Self {
@@ -77,7 +81,7 @@ impl Choice {
     }
 }
 
-fn choices(config: &Config) -> [Choice; 8] {
+fn choices(config: &Config) -> [Choice; 9] {
     let container = &config.container;
     let agents = container.enabled_agents.clone().unwrap_or_else(|| default_agents(config, []));
     let versions = config
@@ -92,6 +96,7 @@ fn choices(config: &Config) -> [Choice; 8] {
         Choice::new("container.stacks", container.stacks.clone()),
         Choice::new("container.docker", container.docker.clone().filter(|docker| docker.value)),
         Choice::new("dependencies", config.dependencies.clone()),
+        Choice::new("build.allow", config.build.allow.as_ref().map(|it| it.0.with(it.entries().join(" ")))),
         Choice::new("hooks.setup", config.hooks.setup.iter().map(|hook| hook.with(&hook.script))),
     ]
 }

@@ -12,13 +12,16 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::Origin;
+use crate::inputs::Lockfile;
 use crate::value::AllowEntry;
 pub(crate) use index::Index;
-pub(crate) use item::Item;
+pub(crate) use item::{Item, first_beyond};
 pub(crate) use kind::Role;
 pub use kind::{About, Kind, Section};
 pub use lower::of;
 pub(crate) use lower::{SCRATCH, WITH_CHANGES};
+
+const BUILD: &str = "the build";
 
 /// One thing that a sandbox permits, forbids or does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,6 +83,10 @@ impl Statement {
         Statement::new(Kind::Allow, &entry.host, Terms::Ports(entry.ports.iter().collect()))
     }
 
+    pub(crate) fn pins(lock: &Lockfile) -> impl Iterator<Item = Self> {
+        lock.entries().map(|(what, value, origin)| Statement::new(Kind::Pin, what, Terms::Value(value)).at(origin))
+    }
+
     pub(crate) fn at(self, origin: &Origin) -> Self {
         Statement { origin: Some(origin.clone()), ..self }
     }
@@ -122,6 +129,12 @@ impl Terms {
             Terms::Header { hosts, header } => {
                 let usual = header.strip_suffix(": {}").or(header.strip_suffix(": Bearer {}"));
                 format!("${subject} to {} ({})", hosts.iter().join(", "), usual.unwrap_or(header))
+            }
+            Terms::Only(hosts) if subject == BUILD => {
+                format!(
+                    "only {}",
+                    hosts.iter().map(String::as_str).chain(["the base image's package sources"]).join(", ")
+                )
             }
             Terms::Only(items) if items.is_empty() => format!("{subject} takes nothing"),
             Terms::Only(items) => format!("{subject} takes only {}", items.iter().join(", ")),

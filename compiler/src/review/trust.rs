@@ -87,8 +87,11 @@ impl Request {
         grants.extend(loosened(Kind::Lifted, inherited, &statements, sandbox));
         grants.sort_by_key(|grant| grant.kind);
 
+        // That something is pinned at all restricts; to what is a grant.
+        let pinned: Vec<_> =
+            statements.iter().filter(|it| it.kind == Kind::Pin).map(|it| it.with_terms(Terms::None)).collect();
         let restrictions: Vec<Statement> =
-            statements.into_iter().filter(|statement| statement.kind.role() == Role::Restrict).collect();
+            statements.into_iter().filter(|statement| statement.kind.role() == Role::Restrict).chain(pinned).collect();
         let guards = (restrictions.iter())
             .filter(|statement| match statement.kind {
                 Kind::Limit => false,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::build::BuildAllow;
 use super::gateway::{Proxy, RepositoryLayers, RequestLayers, SecretSource};
 use super::patterns::Patterns;
 use super::run::Run;
@@ -27,6 +28,8 @@ section! {
         pub network: Network,
         /// apt packages to install in the image.
         pub dependencies: Vec<Sourced<Package>>,
+        /// The build of the agent's image.
+        pub build: Build,
         /// The agent's image and container.
         pub container: Container,
         /// Variables to set in the sandbox. `$VAR` in a value is read from the host.
@@ -108,6 +111,13 @@ section! {
         pub mtu: Option<Sourced<Mtu>>,
         /// Accepted, and has no effect: hole never adds a rule to the host's firewall.
         pub bridge_netfilter_fix: Option<Sourced<BridgeNetfilterFix>>,
+    }
+}
+
+section! {
+    pub struct Build {
+        /// The only hosts that the build reaches, beside the package sources of its base image. Default: all.
+        pub allow: Option<BuildAllow>,
     }
 }
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::{Config, Container, Patterns, is_on};
+use super::setting::Setting;
+use super::{BuildAllow, Config, Container, Patterns, is_on};
 use crate::diagnostic::{Diagnostic, Origin, Sourced};
 use crate::value::{Expansion, MemorySize, Pattern, SwapLimit};
 
@@ -80,6 +81,7 @@ impl Above {
         if is_on(&outer.network.offline) && !is_on(&config.network.offline) {
             config.network.offline = outer.network.offline.map(inherited);
         }
+        config.build.allow.absorb(outer.build.allow.map(|it| BuildAllow(inherited(it.0))));
         config.network.deny.extend(outer.network.deny.into_iter().map(inherited));
         config.network.requests.0.extend(outer.network.requests.0.into_iter().map(all_inherited));
         config.git.repositories.0.extend(outer.git.repositories.0.into_iter().map(all_inherited));

@@ -97,11 +97,11 @@ impl SettingsFile {
         self.line_starts.iter().zip(ends).map(|(start, end)| (*start, &self.text[*start..end]))
     }
 
-    pub(super) fn origin(&self) -> &Origin {
+    pub(crate) fn origin(&self) -> &Origin {
         &self.origin
     }
 
-    pub(super) fn origin_at(&self, span: Range<usize>) -> Origin {
+    pub(crate) fn origin_at(&self, span: Range<usize>) -> Origin {
         let line = self.line_starts.partition_point(|start| *start <= span.start);
         Origin { line, excerpt: Some(Excerpt { text: self.text.clone(), span }), ..self.origin.clone() }
     }

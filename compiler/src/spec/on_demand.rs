@@ -82,6 +82,23 @@ pub fn probe(folder: &str) -> Container {
     }
 }
 
+/// Prints the variables and files in which an image names its package sources.
+pub fn source_lister(image: &str) -> Container {
+    let script = "env | grep -iE '^(npm_config_[^=]*registry|pip_[^=]*index_url|uv_[^=]*index[^=]*|goproxy|rustup_[^=]*)='
+        cd /etc
+        for file in apt/sources.list apt/sources.list.d/*.list apt/sources.list.d/*.sources apt/mirrors/* apt/apt-mirrors.txt \\
+            pip.conf uv/uv.toml npmrc /usr/etc/npmrc /usr/local/etc/npmrc; do
+          [ ! -f \"$file\" ] || awk 1 \"$file\"
+        done";
+    Container { image: Image::Named(image.into()), ..on_demand(words(["sh", "-c", script])) }
+}
+
+/// Prints the versions that the recipes of an agent's image have installed.
+pub fn version_lister(image: &str) -> Container {
+    let script = "cd /usr/local/share/hole && grep -sH . */*/installed; true";
+    Container { image: Image::Named(image.into()), ..on_demand(words(["sh", "-c", script])) }
+}
+
 /// Mounts the file view as a sandbox would, and ends, for `hole doctor`.
 pub fn view_probe() -> Container {
     let mount = "exec 3<>/dev/fuse && mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 hole /mnt";

@@ -4,6 +4,9 @@
 FROM ubuntu:24.04
 USER root
 ENV LANG=C.UTF-8
+# build.allow. Only hole can put the filter in place, so no other build gets further.
+ARG HOLE_BUILD_IS_FILTERED
+RUN [ -n "$HOLE_BUILD_IS_FILTERED" ] || { echo 'build.allow is set: build this with `hole build`' >&2; exit 1; }
 COPY build/apt-install build/run-script /usr/local/bin/
 RUN chmod 755 /usr/local/bin/apt-install /usr/local/bin/run-script
 RUN apt-install ca-certificates curl git git-lfs jq less openssh-client procps ripgrep sudo tzdata \
@@ -29,6 +32,9 @@ RUN chmod -R 755 /usr/local/share/hole/agents/claude \
 COPY build/stacks/node/ /usr/local/share/hole/stacks/node/
 RUN chmod -R 755 /usr/local/share/hole/stacks/node \
  && run-script /usr/local/share/hole/stacks/node/install-root.sh
+
+# build.allow
+ARG HOLE_BUILD_ALLOW=df3b6c976e96eed7
 
 # The host's user, mirrored.
 COPY build/mirror-user /usr/local/share/hole/

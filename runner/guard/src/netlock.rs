@@ -1,19 +1,49 @@
 //! Locks this network namespace to the gateway.
 
-use std::fs;
+use std::net::{Ipv4Addr, UdpSocket};
+use std::time::Duration;
+use std::{fs, thread};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use hole_compiler::delivery::Lock;
 
 use crate::{one_hop, program};
 
-pub fn lock(Lock { router, peer }: &Lock) -> Result<()> {
+pub fn lock(Lock { router, peer, has_raw_sockets }: &Lock) -> Result<()> {
     let mut rules = fs::read_to_string("/etc/hole/netlock.nft")?;
     rules += &one_hop::rules("/etc/hole/netlock-one-hop.nft")?;
     rules += &format!("add element inet lock gateway {{ {router} }}\n");
     rules.extend(peer.map(|peer| format!("add element inet lock peers {{ {peer} }}\n")));
     program::run(&["nft", "-f", "-"], &rules)?;
     program::run(&["ip", "route", "replace", "default", "via", &router.to_string()], "")?;
+    if *has_raw_sockets {
+        confine_frames(*router).context("a filtered build on Docker needs Linux 5.16 or later")?;
+    }
     // The engine shares this file with every container that joins the namespace.
     Ok(fs::write("/etc/resolv.conf", format!("nameserver {router}\noptions timeout:3 attempts:4\n"))?)
+}
+
+/// Lets a frame leave only for the gateway, which judges it like any packet. The bridge would take others to the host.
+fn confine_frames(router: Ipv4Addr) -> Result<()> {
+    let neighbour = |_| {
+        UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).and_then(|socket| socket.send_to(&[], (router, 53))).ok()?;
+        thread::sleep(Duration::from_millis(5));
+        let table = fs::read_to_string("/proc/net/arp").ok()?;
+        table.lines().find_map(|row| match row.split_whitespace().collect::<Vec<_>>()[..] {
+            [address, _, "0x2", mac, _, device] if address.parse() == Ok(router) => {
+                Some((mac.to_owned(), device.to_owned()))
+            }
+            _ => None,
+        })
+    };
+    let (mac, device) = (0..1000).find_map(neighbour).context("the gateway does not answer")?;
+    let one_hop = if one_hop::rules("/etc/hole/netlock-one-hop.nft")?.is_empty() { "" } else { "ip ttl 1" };
+    let rules = format!(
+        "table netdev lock {{ chain leave {{
+           type filter hook egress device {device} priority filter; policy drop;
+           ether type arp accept
+           ether daddr {mac} ether type ip {one_hop} accept
+         }}; }}\n"
+    );
+    program::run(&["nft", "-f", "-"], &rules).map(drop)
 }

@@ -1,9 +1,11 @@
 //! Builds, fetches and removes images.
 
+use std::net::Ipv4Addr;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use bollard::query_parameters::{InspectImageOptions, ListImagesOptions, RemoveImageOptions, TagImageOptions};
+use hole_compiler::bind::build::IS_FILTERED;
 use hole_compiler::bind::{EngineKind, Image, label};
 use hole_compiler::spec::Strings;
 
@@ -21,6 +23,8 @@ pub struct BuildNetwork {
     /// The proxy's variables, which engines keep out of an image and its cache.
     pub arguments: Strings,
     pub options: Vec<String>,
+    /// BuildKit cannot run a build in a container's network.
+    needs_classic_builder: bool,
 }
 
 impl Engine {
@@ -34,8 +38,46 @@ impl Engine {
         Ok(self.image_id(reference)?.is_some())
     }
 
-    /// Builds `image` from its folder of the bundle at `bundle`; if `fresh`, with no cached layer or base image.
-    pub fn build(&self, image: &Image, bundle: &Path, fresh: bool, network: &BuildNetwork) -> Result<()> {
+    /// That of a running container, which looks names up at `resolver`.
+    pub fn network_of(&self, container: &str, resolver: Ipv4Addr) -> Result<BuildNetwork> {
+        let options = match self.kind {
+            EngineKind::Docker => vec![format!("--network=container:{container}"), "--force-rm".to_owned()],
+            EngineKind::Podman => {
+                let pid = self.inspect(container)?.state.and_then(|it| it.pid).filter(|pid| *pid > 0);
+                let network = format!("--network=ns:/proc/{}/ns/net", pid.context("the build's filter has ended")?);
+                vec![network, format!("--dns={resolver}"), "--cap-drop=NET_RAW".to_owned()]
+            }
+        };
+        // The engine would add the user's proxy, which only the gateway can reach.
+        let proxies =
+            ["http_proxy", "https_proxy", "all_proxy"].into_iter().flat_map(|it| [it.to_owned(), it.to_uppercase()]);
+        let arguments = proxies.map(|name| (name, String::new())).chain([(IS_FILTERED.to_owned(), "yes".to_owned())]);
+        Ok(BuildNetwork {
+            arguments: arguments.collect(),
+            options,
+            needs_classic_builder: self.kind == EngineKind::Docker,
+        })
+    }
+
+    /// The digest under which `repository` has the `image` that was just pulled; that of all platforms, if it has one.
+    pub fn registry_digest(&self, image: &str, repository: &str) -> Result<String> {
+        let inspect = async |api: &bollard::Docker| api.inspect_image(image, None::<InspectImageOptions>).await;
+        let known = self.call("look at an image", inspect)?.repo_digests.unwrap_or_default();
+        // Engines differ in whether they spell Docker Hub out.
+        let short = |name: &str| name.trim_start_matches("docker.io/").trim_start_matches("library/").to_owned();
+        let own = known.iter().filter_map(|it| it.split_once('@')).filter(|(name, _)| short(name) == short(repository));
+        let own: Vec<_> = own.collect();
+        let is_list = |(name, digest): &&(&str, &str)| {
+            let mut is_list = false;
+            let manifest = self.program(["manifest", "inspect", &format!("{name}@{digest}")]);
+            program::stream(manifest, |line| is_list |= line.contains("\"manifests\"")).is_ok() && is_list
+        };
+        let chosen = own.iter().filter(|_| own.len() > 1).find(is_list).or(own.first());
+        chosen.map(|(_, digest)| digest.to_string()).with_context(|| format!("the engine knows no digest of {image}"))
+    }
+
+    /// Builds `image` from its folder of the bundle at `bundle`; if `fresh`, with no cached layer.
+    pub fn build(&self, image: &Image, bundle: &Path, fresh: bool, pull: bool, network: &BuildNetwork) -> Result<()> {
         let step = format!("building the {} image", image.folder);
         let build = |options: &[&str]| {
             let label = format!("{}={}", label::IMAGE, image.folder);
@@ -50,6 +92,7 @@ impl Engine {
             // Podman's own format has no SHELL instruction.
             build.args((self.kind == EngineKind::Podman).then_some("--format=docker"));
             build.arg(bundle.join(&image.folder)).env("BUILDKIT_PROGRESS", "plain");
+            build.envs(network.needs_classic_builder.then_some(("DOCKER_BUILDKIT", "0")));
             let progress = Progress::start(&step);
             program::stream(build, |line| progress.show(line))
         };
@@ -59,8 +102,10 @@ impl Engine {
             format!("{name}:{REPLACED}{:.12}", id.trim_start_matches("sha256:"))
         });
         replaced.iter().try_for_each(|tag| self.tag(&image.tag, tag))?;
-        let built = match build(if fresh { &["--no-cache", "--pull"] } else { &[] }) {
-            Err(error) if fresh && Self::is_failed_pull(&error) => {
+        let built = match build(
+            &[fresh.then_some("--no-cache"), pull.then_some("--pull")].into_iter().flatten().collect::<Vec<_>>(),
+        ) {
+            Err(error) if pull && Self::is_failed_pull(&error) => {
                 ui::warn("a base image could not be pulled, so the one that the engine has is used");
                 build(&["--no-cache"])
             }
@@ -93,7 +138,7 @@ impl Engine {
         program::stream(self.program(words), |line| progress.show(line)).context(step.to_owned())
     }
 
-    fn tag(&self, image: &str, as_tag: &str) -> Result<()> {
+    pub fn tag(&self, image: &str, as_tag: &str) -> Result<()> {
         let (repo, tag) = as_tag.rsplit_once(':').map(|(repo, tag)| (repo.to_owned(), tag.to_owned())).unzip();
         self.call("tag an image", async |api| api.tag_image(image, Some(TagImageOptions { repo, tag })).await)
     }

@@ -1,12 +1,18 @@
 //! Sees to it that the engine has a sandbox's images.
 
+use std::fs;
+use std::path::Path;
+
 use anyhow::Result;
 use hole_compiler::bind::{Deployment, Image};
 use hole_compiler::spec::{self, AGENT};
 use hole_compiler::value::Expansion;
+use itertools::Itertools;
 
+use super::build_filter;
 use super::host_files::stage_bundle;
-use crate::engine::{Engine, at_once};
+use super::pins::provide_pinned;
+use crate::engine::{BuildNetwork, Engine, at_once};
 use crate::features::network::proxy::BuildProxy;
 use crate::instance::Instance;
 use crate::project::Project;
@@ -24,7 +30,11 @@ pub(super) fn provide(
     build_images(&instance.home, &instance.engine, project, &needed, rebuild)?;
     match deployment.spec.containers.get(AGENT).map(|agent| &agent.image) {
         Some(spec::Image::Named(name)) if !has_files && (rebuild || !instance.engine.has_image(name)?) => {
-            instance.engine.pull(name)
+            let sandbox = project.bundle.sandbox();
+            match sandbox.image.prebuilt.as_ref().and_then(|image| Some((image, sandbox.pin(image)?))) {
+                Some((image, pin)) => provide_pinned(&instance.engine, image, &pin),
+                None => instance.engine.pull(name),
+            }
         }
         _ => Ok(()),
     }
@@ -32,7 +42,9 @@ pub(super) fn provide(
 
 /// Builds the images that the engine lacks; with `rebuild`, all of them, and with no cached layer.
 pub fn build_images(home: &Home, engine: &Engine, project: &Project, images: &[Image], rebuild: bool) -> Result<()> {
-    for (image, is_present) in images.iter().zip(at_once(images, |image| engine.has_image(&image.tag))) {
+    let found = images.iter().zip(at_once(images, |image| engine.has_image(&image.tag)));
+    // The agent's build may run behind a gateway.
+    for (image, is_present) in found.sorted_by_key(|(image, _)| image.folder == AGENT) {
         if is_present? && !rebuild {
             continue;
         }
@@ -40,15 +52,29 @@ pub fn build_images(home: &Home, engine: &Engine, project: &Project, images: &[I
         // Of several starts at once, one builds and the others find the image.
         let _only_builder = home.lock(&name)?;
         if rebuild || !engine.has_image(&image.tag)? {
-            let (bundle, user) = (&project.bundle, engine.user()?);
-            let expansion =
-                Expansion { home: user.home.as_ref(), project: &project.dir, variables: &project.variables };
-            let proxy = BuildProxy::open(bundle.sandbox(), &expansion, engine.kind, user.mapped_to_root)?;
             let folder = home.join("build").join(name);
-            let written = Batch::of(|batch| stage_bundle(bundle, &folder, batch));
-            let built = written.and_then(|()| engine.build(image, &folder, rebuild, &proxy.network));
+            let written = Batch::of(|batch| stage_bundle(&project.bundle, &folder, batch));
+            let built = written.and_then(|()| build(home, engine, project, image, &folder, rebuild));
             store::remove(&folder).and(built)?;
         }
     }
     Ok(())
+}
+
+fn build(home: &Home, engine: &Engine, project: &Project, image: &Image, folder: &Path, fresh: bool) -> Result<()> {
+    let sandbox = project.bundle.sandbox();
+    let dockerfile = fs::read_to_string(folder.join(&image.folder).join("Dockerfile"))?;
+    for (base, pin) in sandbox.lockable_images().iter().filter_map(|base| Some((base, sandbox.pin(base)?))) {
+        if dockerfile.contains(&pin.reference(base)) {
+            provide_pinned(engine, base, &pin)?;
+        }
+    }
+    let pull = fresh && sandbox.inputs.lock.is_none();
+    let build = |network: &BuildNetwork| engine.build(image, folder, fresh, pull, network);
+    if image.folder == AGENT && sandbox.image.build_allow.is_some() {
+        return build_filter::behind(home, engine, project, build);
+    }
+    let user = engine.user()?;
+    let expansion = Expansion { home: user.home.as_ref(), project: &project.dir, variables: &project.variables };
+    build(&BuildProxy::open(sandbox, &expansion, engine.kind, user.mapped_to_root)?.network)
 }

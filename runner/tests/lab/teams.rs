@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Authority, User, World};
+use crate::support::{Authority, User, World, is_podman};
 
 #[test]
 fn a_policy_binds_live_changes_and_a_kept_sandbox() {
@@ -78,4 +78,100 @@ fn a_job_passes_the_filter_with_what_one_open_run_has_taught() {
     user.hole("learn --prune").success().stdout_has("nothing to drop");
     assert!(user.read(".hole/settings.json").contains("// Ours."));
     user.hole_command("apply shell -- bash -c").arg(format!("{job}; ! curl {}", idle.name)).run().success();
+}
+
+#[test]
+fn a_lock_holds_the_base_image_and_the_versions_until_it_is_updated() {
+    let (user, world) = (User::new(), World::new());
+    let registry = world.registry(&["registry"]);
+    let base = format!("{}/base:1", registry.name);
+    let engine =
+        |words: &str| user.sh(&words.replace("ENGINE", if is_podman() { "podman" } else { "docker" })).success();
+    engine(&format!("ENGINE tag ubuntu:24.04 {base} && ENGINE push {base}"));
+    let stack = user.hole_home.join("stacks/mine");
+    user.write(stack.join("recipe.json"), r#"{"requires": ["node-runtime"]}"#);
+    user.write(stack.join("install-root.sh"), "npm-install semver semver\n");
+    user.settings(json!({"container": {"baseImage": base, "stacks": ["mine"]}}));
+    user.hole("lock").code(2).stderr_has("not trusted");
+    user.hole("lock --trust-project")
+        .success()
+        .stdout_has(&format!("+ {base}  sha256:"))
+        .stdout_has("+ semver of the stack mine");
+    let lock = user.read(".hole/lock.toml");
+    let today = lock.split("semver = \"").nth(1).unwrap().split('"').next().unwrap();
+    user.hole("plan").success().lacks("does not pin").lacks("will ask");
+
+    // The tag moves, and the lock is that of a month ago.
+    user.write("../moved/Dockerfile", "FROM ubuntu:24.04\nENV MOVED=yes\n");
+    engine(&format!("ENGINE build -qt {base} ../moved && ENGINE push {base}"));
+    user.write(".hole/lock.toml", lock.replace(today, "7.0.0"));
+    user.hole("apply shell -- true").code(125).stderr_has("semver of the stack mine = 7.0.0");
+    user.hole("lock").code(2).stderr_has("not trusted");
+    user.apply("", "echo ${MOVED:-same}; semver --help | head -1").success().stdout_is("same\nSemVer 7.0.0");
+    user.hole("lock").success().stderr_has("nothing in .hole/lock.toml moves");
+
+    user.write(".hole/lock.toml", lock.replace(today, "0.0.404"));
+    user.apply("", "true").code(125).stderr_has("pins semver@0.0.404, which is gone");
+    for image in [base.as_str(), "node:24-bookworm-slim"] {
+        let pin = lock.split(&format!("{image}\" = \"sha256:")).nth(1).unwrap();
+        user.write(".hole/lock.toml", lock.replace(&pin[..64], &"0".repeat(64)));
+        user.apply("", "true").code(125).stderr_has(&format!("pins {image} at sha256:0000"));
+    }
+    user.sh("rm .hole/lock.toml").success();
+    user.hole("apply shell -- true").code(125).stderr_has("no longer");
+
+    user.write(".hole/lock.toml", &lock);
+    user.settings(json!({"container": {"baseImage": base}}));
+    let update = user.hole("lock --update --trust-project").success();
+    update.stdout_has(&format!("~ {base}  sha256:")).stdout_has("- semver").lacks("~ debian");
+    user.hole("plan").success().lacks("will ask");
+    engine(&format!("ENGINE rmi {base}"));
+}
+
+#[test]
+fn a_filtered_build_reaches_its_list_and_its_package_sources_only() {
+    let (user, world) = (User::new(), World::new());
+    let (allowed, other) = (world.site("allowed"), world.site("other"));
+    // A frame for a made-up neighbour, which the engine's usual capabilities let root write.
+    let frame = r#"sudo perl -e 'socket(S, 17, 3, 0) or exit 1; my ($index) = `cat /sys/class/net/eth0/ifindex`;
+        send(S, pack("H12 H12 n x46", "020000000001", "020000000002", 0x88b5), 0, pack("S n i x12", 17, 0, $index)) or exit 1'"#;
+    let tries =
+        [allowed.name.clone(), other.name.clone(), other.address.clone()].map(|host| format!("curl -fsm 5 {host}"));
+    let tries = tries
+        .iter()
+        .map(String::as_str)
+        .chain([frame])
+        .map(|it| format!("if {it} >/dev/null; then echo yes; else echo no; fi"));
+    user.write("try.sh", format!("exec >~/reached\n{}\n", tries.collect::<Vec<_>>().join("\n")));
+    user.write("stamp.sh", "date +%N >~/stamp");
+    let settings = |build: serde_json::Value| {
+        let hooks = json!({"setup": [{"script": "stamp.sh"}, {"script": "try.sh"}]});
+        user.settings(
+            json!({"build": build, "dependencies": ["ed"], "hooks": hooks, "network": {"allow": [other.name]}}),
+        );
+    };
+    settings(json!({}));
+    user.apply("", "xargs <~/reached").success().stdout_has(if is_podman() {
+        "yes yes yes"
+    } else {
+        "yes yes yes yes"
+    });
+    let arrivals = other.arrivals().len();
+
+    let policy = user.write("../policy.json", json!({"require": {"build": {"allow": [allowed.name]}}}).to_string());
+    let flags = format!("--policy {}", policy.display());
+    settings(json!({"allow": [allowed.name, other.name]}));
+    let first =
+        user.apply(&flags, "command -v ed && xargs <~/reached && cat ~/stamp").success().stdout_has("yes no no no");
+    let first =
+        first.stderr_has("the gateway refused the build").stderr_has(&format!("add \"{}\" to build.allow", other.name));
+    assert_eq!(other.arrivals().len(), arrivals);
+    user.hole("learn").success().stdout_has("nothing to add");
+
+    user.write("try.sh", format!("curl -f {}", other.name));
+    user.hole(&format!("build --trust-project {flags}")).code(2).stderr_has("the gateway refused the build");
+    user.write("try.sh", "true");
+    user.apply(&flags, "cat ~/stamp").success().stdout_is(first.lines().last().unwrap());
+    user.hole("list").success().lacks("build-");
+    user.engine().assert_nothing_left();
 }

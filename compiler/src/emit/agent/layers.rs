@@ -4,7 +4,8 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::build_files;
-use crate::inputs::Script;
+use crate::hash::sha256;
+use crate::inputs::{Script, Versions};
 use crate::model::Sandbox;
 use crate::model::recipe::{Agent, Kind, Recipe, file};
 use crate::settings::{DEFAULT_AGENTS, HookKind};
@@ -37,10 +38,11 @@ enum Phase {
 struct Install<'a> {
     recipe: &'a Recipe,
     version: Option<&'a Version>,
+    locked: Option<&'a Versions>,
 }
 
 pub(super) fn stages(recipe: &Recipe) -> Vec<Stage> {
-    let install = Install { recipe, version: None };
+    let install = Install { recipe, version: None, locked: None };
     let stage = |(index, (image, script)): (usize, (&ImageRef, &str))| Stage {
         name: stage_name(recipe, index),
         image: image.to_string(),
@@ -67,8 +69,17 @@ pub(super) fn as_root(sandbox: &Sandbox) -> Vec<Layer> {
     let (own, built_in): (Vec<_>, Vec<_>) = installs(sandbox).into_iter().partition(|install| install.recipe.own);
     let packages = sandbox.image.packages.iter().map(|package| package.as_str()).sorted().dedup();
     let dependencies = Layer { title: "dependencies".to_owned(), instructions: Vec::from_iter(apt_install(packages)) };
-    let layers = built_in.iter().map(Install::as_root).chain([dependencies]).chain(own.iter().map(Install::as_root));
+    let filter = Layer { title: "build.allow".to_owned(), instructions: Vec::from_iter(filter(sandbox)) };
+    let layers =
+        built_in.iter().map(Install::as_root).chain([filter, dependencies]).chain(own.iter().map(Install::as_root));
     layers.filter(|layer| !layer.instructions.is_empty()).collect()
+}
+
+/// What was installed behind one list must not come from the cache for another. hole's own recipes come before it.
+pub(super) fn filter(sandbox: &Sandbox) -> Option<String> {
+    let allowed = sandbox.image.build_allow.as_ref()?.entries().join(" ");
+    let denied = sandbox.egress.denied.iter().map(ToString::to_string).sorted().join(" ");
+    Some(format!("ARG HOLE_BUILD_ALLOW={:.16}", sha256(format!("{allowed}\n{denied}"))))
 }
 
 pub(super) fn as_user(sandbox: &Sandbox) -> Vec<Layer> {
@@ -94,19 +105,20 @@ fn installs(sandbox: &Sandbox) -> Vec<Install<'_>> {
     let agents = sandbox.recipes.agents.iter();
     let agents = agents.sorted_by_key(|agent| (!DEFAULT_AGENTS.contains(&agent.name.as_str()), &agent.name));
     let (own, built_in): (Vec<&Agent>, Vec<&Agent>) = agents.partition(|agent| agent.recipe.own);
-    let stacks = || sandbox.recipes.stacks.iter().map(|recipe| Install { recipe, version: None });
+    let stacks = || sandbox.recipes.stacks.iter().map(|recipe| Install { recipe, version: None, locked: None });
     let mut ordered = Vec::new();
     for agent in built_in {
         ordered.extend(stacks().filter(|stack| agent.recipe.definition.requires.contains(&stack.recipe.name)));
         ordered.push(Install::of(agent));
     }
     ordered.extend(stacks().chain(own.into_iter().map(Install::of)));
-    ordered.into_iter().unique_by(|install| install.recipe.folder()).collect()
+    let ordered = ordered.into_iter().unique_by(|install| install.recipe.folder());
+    ordered.map(|install| Install { locked: sandbox.locked_versions(install.recipe), ..install }).collect()
 }
 
 impl<'a> Install<'a> {
     fn of(agent: &'a Agent) -> Self {
-        Self { recipe: &agent.recipe, version: agent.version.as_ref() }
+        Self { recipe: &agent.recipe, version: agent.version.as_ref(), locked: None }
     }
 
     fn as_root(&self) -> Layer {
@@ -161,7 +173,10 @@ impl<'a> Install<'a> {
     fn run(&self, script: &str) -> String {
         let version = self.version.filter(|version| version.as_str() != "latest");
         let version = version.map(|version| format!("HOLE_AGENT_VERSION={version} ")).unwrap_or_default();
-        format!("{version}run-script {IN_IMAGE}/{}/{script}", self.recipe.folder())
+        let locked =
+            self.locked.into_iter().flatten().map(|(command, version)| format!("{command}={version}")).join(" ");
+        let locked = if locked.is_empty() { locked } else { format!("HOLE_LOCKED='{locked}' ") };
+        format!("{version}{locked}run-script {IN_IMAGE}/{}/{script}", self.recipe.folder())
     }
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::emit::Draft;
 use crate::hash::sha256;
-use crate::inputs::Inputs;
+use crate::inputs::{Inputs, LOCKFILE, Lockfile};
 use crate::model::Sandbox;
 use crate::settings::HookKind;
 use crate::value::Name;
@@ -30,6 +30,7 @@ pub(crate) enum InputKind {
     Certificate,
     Agent,
     Stack,
+    Lock,
     #[serde(untagged)]
     Hook(HookKind),
 }
@@ -43,7 +44,8 @@ impl Input {
 
 /// Lists the inputs. One that no other file of the bundle equals is added under `sources/`.
 pub(super) fn place(sandbox: &Sandbox, draft: &mut Draft) -> Vec<Input> {
-    let Inputs { hooks, certificates, agents, stacks } = &sandbox.inputs;
+    let Inputs { hooks, certificates, agents, stacks, lock } = &sandbox.inputs;
+    let lock = lock.as_ref().map(Lockfile::to_toml);
     let mut all: Vec<(InputKind, String, &[u8], bool)> = Vec::new();
     let scripts = hooks.iter().map(|(hook, scripts)| (InputKind::Hook(*hook), scripts));
     for (kind, scripts) in scripts.chain([(InputKind::Certificate, certificates)]) {
@@ -59,6 +61,7 @@ pub(super) fn place(sandbox: &Sandbox, draft: &mut Draft) -> Vec<Input> {
             all.extend(folder.iter().map(|(path, bytes)| (kind, format!("{name}/{path}"), &**bytes, false)));
         }
     }
+    all.extend(lock.iter().map(|text| (InputKind::Lock, LOCKFILE.to_owned(), text.as_bytes(), false)));
     if all.is_empty() {
         return Vec::new();
     }

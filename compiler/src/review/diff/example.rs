@@ -9,7 +9,7 @@ use super::Change;
 use super::sides::Side;
 use crate::matcher::{HTTP, TLS};
 use crate::review::reach::{Action, Probe, Reach};
-use crate::review::statement::{Kind, Statement, Terms};
+use crate::review::statement::{Kind, Statement, Terms, first_beyond};
 use crate::value::{Host, HostName, PortMapping, Ports};
 
 /// How many entries, ports or patterns are tried for one change.
@@ -34,6 +34,11 @@ pub(super) fn of(change: &Change, old: &Side, new: &Side) -> Option<(String, Opt
         (Kind::Secret, Terms::Header { hosts, .. }) => {
             format!("https://{}/ with ${subject}", hosts.first()?.replace('*', "any"))
         }
+        (Kind::BuildAllow, Terms::Only(hosts)) => match change.before.as_ref().zip(change.after.as_ref()) {
+            Some((Statement { terms: Terms::Only(old), .. }, _)) => first_beyond(hosts, old)
+                .map(|(host, port)| format!("{}:{port}, from the build", host.to_string().replace('*', "any")))?,
+            _ => "any host, from the build".to_owned(),
+        },
         (Kind::HubCache, _) => "docker pull anyone/any-image".to_owned(),
         _ => {
             let probe =

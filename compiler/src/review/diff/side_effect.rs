@@ -37,6 +37,7 @@ pub(super) fn of(change: &Change, old: &Side, new: &Side) -> Option<&'static str
             (subject != SCRATCH && !old.statements.iter().any(shows_project))
                 .then_some("a clone shows the project's files")
         }
+        (Kind::Pin, Some(_), None) => Some("if it is still used, the build takes whatever is newest"),
         (Kind::Include | Kind::Library, Some(before), after) => mount(before, after.as_ref(), new),
         _ => None,
     }

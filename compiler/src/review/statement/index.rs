@@ -66,6 +66,9 @@ impl<'a> Index<'a> {
             Terms::Mount { target, writable } => listed.iter().any(
                 |terms| matches!(terms, Terms::Mount { target: at, writable: may } if at == target && may >= writable),
             ),
+            Terms::Only(hosts) if statement.kind == Kind::BuildAllow => listed
+                .iter()
+                .any(|terms| matches!(terms, Terms::Only(fewer) if item::first_beyond(fewer, hosts).is_none())),
             Terms::Only(items) => has_fewer(listed, items),
             Terms::AtMost { amount, .. } => {
                 listed.iter().any(|terms| matches!(terms, Terms::AtMost { amount: cap, .. } if cap <= amount))

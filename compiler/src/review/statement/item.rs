@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use crate::value::{BranchPattern, RequestPattern};
+use crate::matcher::covering;
+use crate::settings::by_host;
+use crate::value::{AllowEntry, BranchPattern, Host, RequestPattern};
 
 pub(crate) enum Item<'a> {
     Request(RequestPattern),
@@ -52,6 +54,17 @@ pub(super) fn take_all(items: &BTreeSet<String>, fewer: &BTreeSet<String>) -> bo
         }
         Some(Item::Push(branch, to)) => pushes.get(to).into_iter().flatten().any(|it| it.matches(branch.as_str())),
         _ => false,
+    })
+}
+
+/// A host and port that one list of `build.allow` has and `other` lacks. An exact name opens more than a wildcard.
+pub(crate) fn first_beyond(list: &BTreeSet<String>, other: &BTreeSet<String>) -> Option<(Host, u16)> {
+    let other = by_host(other.iter().filter_map(|it| it.parse().ok()));
+    list.iter().filter_map(|it| it.parse().ok()).find_map(|AllowEntry { host, ports }| {
+        let covers = |(wider, _): &(&Host, _)| **wider == host || !matches!(host, Host::Exact(_));
+        let port =
+            ports.iter().find(|port| !covering(&other, &host).filter(covers).any(|(_, it)| it.contains(*port)))?;
+        Some((host, port))
     })
 }
 

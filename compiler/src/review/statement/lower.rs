@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{Item, Kind, Statement, Terms};
+use super::{BUILD, Item, Kind, Statement, Terms};
 use crate::diagnostic::{Origin, Scope, Sourced};
 use crate::hash::{sha256, sums};
 use crate::inputs::Inputs;
@@ -294,10 +294,22 @@ impl List {
         }
     }
 
-    fn image(&mut self, Image { prebuilt, base, packages, named_stacks, choices: _ }: &Image, recipes: &Recipes) {
+    fn image(
+        &mut self,
+        Image { prebuilt, base, packages, named_stacks, build_allow, choices: _ }: &Image,
+        recipes: &Recipes,
+    ) {
         self.each(Kind::Dependency, packages);
         self.each(Kind::BaseImage, Some(base).filter(|image| image.as_str() != DEFAULT_BASE_IMAGE));
         self.each(Kind::Image, prebuilt);
+        if let Some(allow) = build_allow {
+            self.add(
+                Kind::BuildAllow,
+                BUILD,
+                Terms::Only(allow.entries().map(|it| it.to_string()).collect()),
+                &allow.0.origin,
+            );
+        }
         // A built-in stack that only an agent or Docker needs comes with that.
         for stack in
             recipes.stacks.iter().filter(|it| it.own || named_stacks.iter().any(|named| named.value == it.name))
@@ -337,7 +349,8 @@ impl List {
     }
 
     fn scripts(&mut self, inputs: &Inputs) {
-        let Inputs { hooks, certificates, agents: _, stacks: _ } = inputs;
+        let Inputs { hooks, certificates, agents: _, stacks: _, lock } = inputs;
+        self.statements.extend(lock.iter().flat_map(Statement::pins));
         let hooks = hooks.iter().flat_map(|(hook, scripts)| scripts.iter().map(move |script| (Some(*hook), script)));
         for (hook, script) in hooks.chain(certificates.iter().map(|certificate| (None, certificate))) {
             let kind = match hook {

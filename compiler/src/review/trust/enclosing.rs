@@ -16,7 +16,7 @@ impl Request {
         for (_, guard) in guards {
             let here = match guard.kind {
                 Kind::Exclude | Kind::Protect | Kind::Hold => below(above, guard, expansion)?,
-                Kind::Offline => vec![guard.clone()],
+                Kind::Offline | Kind::BuildAllow => vec![guard.clone()],
                 _ => continue,
             };
             if here.iter().any(|statement| in_force.uncovered(statement).is_some()) {

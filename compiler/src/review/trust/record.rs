@@ -6,8 +6,9 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, Request, Review};
+use crate::inputs::Lockfile;
 use crate::review::diff;
-use crate::review::statement::{Index, Statement, Terms};
+use crate::review::statement::{Index, Kind, Statement, Terms};
 use crate::value::AllowEntry;
 
 /// The key in [`Record::guards`] of what holds under every profile.
@@ -88,6 +89,15 @@ impl Record {
         self.add(&[Statement::allow(entry)]);
     }
 
+    /// Accepts a lock that hole has written, in the place of any other.
+    pub fn accept_lock(&mut self, lock: &Lockfile) {
+        let pins = Statement::pins(lock).collect_vec();
+        self.guards.values_mut().chain([&mut self.grants]).for_each(|list| list.retain(|it| it.kind != Kind::Pin));
+        self.add(&pins);
+        let guards = pins.iter().map(|pin| pin.with_terms(Terms::None).without_origin());
+        self.guards.entry(EVERY_PROFILE.to_owned()).or_default().extend(guards);
+    }
+
     pub fn accept_entries<'a>(&mut self, entries: impl Iterator<Item = &'a AllowEntry>) {
         self.add(&entries.map(Statement::allow).collect_vec());
     }
@@ -119,9 +129,9 @@ impl Record {
     fn add(&mut self, grants: &[Statement]) {
         let accepted = Index::new(&self.grants);
         let new: Vec<Statement> = grants.iter().filter_map(|grant| accepted.unlisted(grant)).collect();
-        // A script has one accepted text, so that nobody can bring back an earlier one unseen.
+        // A script or a pin has one accepted text, so that nobody can bring back an earlier one unseen.
         let edited: BTreeSet<_> = (new.iter())
-            .filter(|grant| matches!(grant.terms, Terms::Content(_)))
+            .filter(|grant| matches!(grant.terms, Terms::Content(_)) || grant.kind == Kind::Pin)
             .map(|grant| (grant.kind, &grant.subject))
             .collect();
         self.grants.retain(|grant| !edited.contains(&(grant.kind, &grant.subject)));

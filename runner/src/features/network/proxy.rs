@@ -53,8 +53,8 @@ pub fn find(sandbox: &Sandbox, expansion: &Expansion) -> Result<Option<(CompanyP
     Ok(None)
 }
 
-/// In the supervisor: leads the socket in the gateway's `folder` to wherever `addresses` says at the time.
-pub(super) fn relay(folder: &Path, addresses: Arc<Mutex<Vec<SocketAddr>>>) -> Result<()> {
+/// For as long as this process lives, leads the socket in the gateway's `folder` to wherever `addresses` says at the time.
+pub fn relay(folder: &Path, addresses: Arc<Mutex<Vec<SocketAddr>>>) -> Result<()> {
     let listener =
         listen_for_gateway(folder, RELAY_SOCKET).context("cannot open the way to the proxy on this machine")?;
     thread::spawn(move || {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hole_compiler::bind::network::log_folder;
 use hole_compiler::bundle::Bundle;
+use hole_compiler::value::AllowEntry;
 use hole_compiler::verdict::{self, Outcome, Refusal, StartUp, Verdict};
 use jiff::Timestamp;
 
@@ -74,23 +75,31 @@ pub(super) fn tell(instance: &Instance) -> Result<()> {
     if let Some(cause) = verdicts.iter().find_map(Verdict::stop_cause) {
         ui::warn(format_args!("the sandbox lost its network during this run: {cause}"));
     }
-    let refusals = refusals_of_work(instance, verdicts);
-    if !refusals.is_empty() {
-        ui::say("hole: the gateway refused:");
-        let shown = &refusals[..refusals.len().min(MOST_SHOWN)];
-        let width = shown.iter().map(|it| it.entry.to_string().len()).max().unwrap_or_default();
-        for refusal in shown {
-            ui::say(format_args!("  {:width$}  {}", refusal.entry.to_string(), advice(instance, refusal)));
-        }
-        shown.iter().filter_map(Refusal::caution).for_each(|caution| ui::say(format_args!("  caution: {caution}")));
-        if refusals.len() > MOST_SHOWN {
-            ui::say(format_args!("  and {} more: hole logs --denied {}", refusals.len() - MOST_SHOWN, instance.id()));
-        }
-    }
+    refusals("the gateway refused", instance.id(), &refusals_of_work(instance, verdicts), |entry| {
+        advice(instance, entry)
+    });
     if let Some(path) = dump(instance)? {
         ui::say(format_args!("hole: the names that the sandbox looked up are in {}", ui::printable(path.display())));
     }
     Ok(())
+}
+
+/// `advice` says how to allow an entry.
+pub fn refusals(title: &str, id: &str, refusals: &[Refusal], advice: impl Fn(&AllowEntry) -> String) {
+    if refusals.is_empty() {
+        return;
+    }
+    ui::say(format_args!("hole: {title}:"));
+    let shown = &refusals[..refusals.len().min(MOST_SHOWN)];
+    let width = shown.iter().map(|it| it.entry.to_string().len()).max().unwrap_or_default();
+    for Refusal { entry, obstacle } in shown {
+        let advice = obstacle.map_or_else(|| advice(entry), |obstacle| obstacle.to_string());
+        ui::say(format_args!("  {:width$}  {advice}", entry.to_string()));
+    }
+    shown.iter().filter_map(Refusal::caution).for_each(|caution| ui::say(format_args!("  caution: {caution}")));
+    if refusals.len() > MOST_SHOWN {
+        ui::say(format_args!("  and {} more: hole logs --denied {id}", refusals.len() - MOST_SHOWN));
+    }
 }
 
 /// The sandbox has no network without this container; its agent runs on.
@@ -110,11 +119,8 @@ pub(super) fn tell_of_loss(instance: &Instance, container: &str) {
     notices::post(instance, &format!("{}, so the sandbox has no network; {fix}", cause.unwrap_or_default()));
 }
 
-fn advice(instance: &Instance, refusal: &Refusal) -> String {
-    if let Some(obstacle) = refusal.obstacle {
-        return obstacle.to_string();
-    }
-    let mut command = format!("hole allow {}", refusal.entry);
+fn advice(instance: &Instance, entry: &AllowEntry) -> String {
+    let mut command = format!("hole allow {entry}");
     let project = &instance.record.identity.project;
     if !std::env::current_dir().is_ok_and(|here| here == Path::new(project)) {
         command += &format!(" {}", ui::printable(shlex::try_quote(project).unwrap_or_default()));

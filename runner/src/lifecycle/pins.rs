@@ -1,0 +1,37 @@
+//! The engine's side of a lock: what an image's tag stands for today, and getting what it stood for then.
+
+use anyhow::{Context, Result, anyhow};
+use hole_compiler::inputs::{Digest, LOCKFILE, Pin, repository};
+use hole_compiler::value::ImageRef;
+
+use crate::engine::Engine;
+use crate::ui;
+
+/// `old` is the pin that it would replace.
+pub fn find_pin(engine: &Engine, image: &ImageRef, old: Option<&Pin>) -> Result<Pin> {
+    let digest =
+        |text: String| Digest::try_from(text).map_err(|cause| anyhow!("the engine's answer is garbled: {cause}"));
+    let Err(failure) = engine.pull(image.as_str()) else {
+        return digest(engine.registry_digest(image.as_str(), repository(image))?).map(Pin::Registry);
+    };
+    // An outage must not turn a pin that every machine can get into one that only this one has.
+    let id = engine.image_id(image.as_str())?.filter(|_| !matches!(old, Some(Pin::Registry(_)))).ok_or(failure)?;
+    ui::warn(format_args!(
+        "{image} cannot be pulled, so its id is pinned: only an engine that has that image can build"
+    ));
+    let pin = Pin::Local(digest(format!("sha256:{}", id.trim_start_matches("sha256:")))?);
+    provide_pinned(engine, image, &pin).map(|()| pin)
+}
+
+pub(super) fn provide_pinned(engine: &Engine, image: &ImageRef, pin: &Pin) -> Result<()> {
+    let reference = pin.reference(image);
+    let (digest, provided) = match pin {
+        Pin::Registry(_) if engine.has_image(&reference)? => return Ok(()),
+        Pin::Registry(digest) => (digest, engine.pull(&reference)),
+        Pin::Local(id) => (id, engine.tag(&id.to_string(), &reference).context("the engine does not have it")),
+    };
+    provided.map_err(|cause| {
+        let cause = format!("{LOCKFILE} pins {image} at {digest}, which is gone or out of reach: {cause:#}");
+        ui::hint(cause, "`hole lock --update` moves the lock to today's")
+    })
+}
