@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from clones import clones
 from file_view import files, large_start
 from floor import bare_sandbox
 from measure import (
@@ -360,7 +361,7 @@ def memory(samples: int) -> None:
 
 
 def main() -> None:
-    alone = start, large_start, enter, kept, plan, sizes, exclusions, files, network, memory
+    alone = start, large_start, enter, kept, plan, sizes, exclusions, files, clones, network, memory
     groups = {group.__name__: group for group in (*alone, policy, learn, filtered_build)}
     parser = argparse.ArgumentParser(prog="lab/bench")
     parser.add_argument("--samples", type=int, default=11)

@@ -77,6 +77,23 @@ pub fn admit_if(
     Ok(project)
 }
 
+/// Asks now what `admit` would ask later, and records a yes. Says whether anything is left to ask.
+pub fn offer(home: &Home, project: &Project, is_accepted: bool) -> Result<bool> {
+    project.obeys_policies()?;
+    let records = Records::read(home)?;
+    let (request, record) = (request(home, project, &records)?, records.into_record(&project.dir)?);
+    let review = record.review(&request);
+    if review.is_empty() {
+        return Ok(false);
+    }
+    let asker = project.stand_ins().project_path(&project.dir);
+    ui::say(ui::plan::trust::request(&review, &asker.to_string_lossy()));
+    if !is_accepted && !ui::confirm("  Grant them?") {
+        return Ok(true);
+    }
+    Records::change_project(home, &project.dir, |record| record.accept(&request)).map(|()| false)
+}
+
 /// What `admit` would ask about. It changes nothing.
 pub fn review(home: &Home, project: &Project) -> Result<Review> {
     let records = Records::read(home)?;

@@ -9,7 +9,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::sources;
+use super::addresses;
 use crate::value::{AllowEntry, Host};
 
 pub(super) type Variables = BTreeMap<String, String>;
@@ -130,7 +130,7 @@ fn pairs<'a>(names: impl IntoIterator<Item = &'a &'a str>, servers: &[&str]) -> 
 /// `HOST`, `//HOST/PATH` or a URL.
 fn parse_server(text: &str) -> Option<AllowEntry> {
     let address = text.split_once("//").map_or(text, |(_, address)| address);
-    sources::hosts(&format!("https://{}", address.trim()), &[""]).into_iter().next()
+    addresses::hosts(&format!("https://{}", address.trim()), &[""]).into_iter().next()
 }
 
 fn yaml<T: DeserializeOwned + Default>(text: &str) -> Option<T> {

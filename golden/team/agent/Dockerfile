@@ -9,7 +9,8 @@ ARG HOLE_BUILD_IS_FILTERED
 RUN [ -n "$HOLE_BUILD_IS_FILTERED" ] || { echo 'build.allow is set: build this with `hole build`' >&2; exit 1; }
 COPY build/apt-install build/run-script /usr/local/bin/
 RUN chmod 755 /usr/local/bin/apt-install /usr/local/bin/run-script
-RUN apt-install ca-certificates curl git git-lfs jq less openssh-client procps ripgrep sudo tzdata \
+RUN apt-install ca-certificates curl git git-lfs jq less make nano openssh-client patch procps python3 python3-venv \
+      ripgrep sudo tzdata unzip xz-utils \
  && update-ca-certificates
 # Node and Python would otherwise use lists of their own.
 ENV NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt \

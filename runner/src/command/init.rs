@@ -6,10 +6,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::project::{self, StandIns};
+use crate::project::{self, Project, SandboxArgs, StandIns};
 use crate::store::Home;
-use crate::ui;
 use crate::ui::Exit;
+use crate::{admission, ui};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,6 +19,9 @@ pub struct Args {
     /// Print the settings instead of writing them
     #[arg(long)]
     print: bool,
+    /// Grant what the new settings ask for, without being asked
+    #[arg(long, conflicts_with = "print")]
+    trust_project: bool,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
@@ -33,14 +36,20 @@ pub fn run(args: Args) -> Result<Exit> {
     }
     let starter = survey::starter(&dir)?;
     let text = starter.render();
+    starter.notes().iter().for_each(ui::warn);
     if args.print {
         ui::data(text);
-    } else {
-        let path = project::own_settings_path(&dir, "delete the link, or use `hole init --print`")?;
-        project::rewrite(&path, text.as_bytes())?;
-        ui::say(format_args!("Wrote {}", ui::printable(path.display())));
-        ui::say("Read it, then see what it permits with `hole plan` and start an agent with `hole apply`.");
+        return Ok(Exit::FINE);
     }
-    starter.notes().iter().for_each(ui::warn);
+    let path = project::own_settings_path(&dir, "delete the link, or use `hole init --print`")?;
+    project::rewrite(&path, text.as_bytes())?;
+    ui::say(format_args!("hole: wrote {}", ui::printable(path.display())));
+    // A lock file can name any host, so writing the settings is no yes to them.
+    let (home, sandbox) = (Home::locate()?, SandboxArgs { path: Some(dir), ..SandboxArgs::default() });
+    match Project::load(&home, &sandbox).and_then(|project| admission::offer(&home, &project, args.trust_project)) {
+        Ok(false) => ui::say("hole: `hole apply` starts an agent"),
+        Ok(true) => ui::say("hole: nothing is granted yet; edit the file as you like, and `hole apply` asks"),
+        Err(error) => ui::warn_of(&error),
+    }
     Ok(Exit::FINE)
 }

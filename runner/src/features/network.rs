@@ -113,7 +113,7 @@ impl Feature for Network {
         let writable = sources.any(|it| it.refresh.is_some()).then(|| Writable::of(bound.binding, bound.deployment));
         let relayed = facts.proxy.iter().filter(|it| it.route == Route::Relay).flat_map(|it| it.addresses.clone());
         let host_ports =
-            facts.has_loopback_relay.then(|| bound.binding.sandbox().egress.host_ports()).unwrap_or_default();
+            if facts.has_loopback_relay { bound.binding.sandbox().egress.host_ports() } else { BTreeSet::new() };
         match (Chores {
             digest: bound.binding.bundle.digest().to_owned(),
             writable,

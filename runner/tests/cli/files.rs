@@ -86,7 +86,7 @@ fn a_worktree_counts_only_if_it_points_back() {
     plan(&user, "sub").success().lacks("worktree: ");
 
     user.global_settings(json!({}));
-    plan(&user, "../honest").success().stderr_has("git will not work").stderr_has("git.worktreeLinks");
+    plan(&user, "../honest").success().stderr_has("no git in a linked worktree").stderr_has("git.worktreeLinks");
 }
 
 #[test]

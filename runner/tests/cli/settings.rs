@@ -160,6 +160,31 @@ fn init_writes_settings_that_plan_accepts_and_never_overwrites() {
 }
 
 #[test]
+fn init_leaves_committed_fixtures_and_asks_the_one_question() {
+    let user = User::without_engine();
+    for file in ["tests/.env", "filled/.env", "tests/dev.pem"] {
+        user.write(file, "KEY=dummy");
+    }
+    user.write("Gemfile.lock", "remote: https://lock.example/");
+    user.git_init();
+    user.sh("git update-index --skip-worktree filled/.env; echo KEY=1 | tee .env filled/.env >id_rsa").success();
+    user.write("a [b]/.env", "KEY=1");
+
+    let mut init = user.hole_command("init").in_terminal();
+    init.wait_for("[y/N]");
+    assert!(init.transcript().contains("lock.example") && init.transcript().contains("they are committed"));
+    init.send("y\n");
+    init.wait().success();
+    let plan = user.hole("plan").success().stdout_has("hidden: .env, a [b]/.env, filled/.env, id_rsa\n");
+    plan.lacks("look like secrets");
+    user.hole("trust show").success().stdout_has("lock.example");
+
+    // Nobody has seen it.
+    user.sh("rm -r .hole; hole trust revoke; hole init").success().stderr_has("nothing is granted");
+    user.hole("trust show").success().lacks("lock.example");
+}
+
+#[test]
 fn init_lets_no_file_of_the_project_say_where_a_token_goes() {
     let mut user = User::without_engine();
     user.write("package.json", "{}");

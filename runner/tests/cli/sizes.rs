@@ -29,7 +29,7 @@ fn memory_follows_one_profile() {
     assert_eq!(report.code, Some(1), "{report:?}");
     let report = user.read("../report");
     assert_eq!(report.matches(" is stale").count(), 61);
-    assert!(report.contains("too long for its changes (1000)") && report.ends_with("is wider than in main.\n"));
+    assert!(report.contains("too long for its changes (1000)") && report.contains("is wider than in main.\n"));
 }
 
 #[test]

@@ -205,3 +205,23 @@ fn a_missing_filter_stops_only_the_files_that_need_it() {
     // Last, since git reads a file again at each write of the index if it was recorded in the index's own second.
     sandbox.sh("echo PLAIN >a.own; git commit -am changed").failure().stderr_has("filter 'own'");
 }
+
+#[test]
+fn a_project_whose_repository_lies_outside_is_told_the_flag_that_gives_it_git() {
+    let mut user = User::new();
+    user.set_env("GIT_CONFIG_GLOBAL", user.write("../gitconfig", "[user]\nname = Test\nemail = test@example.com\n"));
+    user.write("a folder/file", "x");
+    user.git_init();
+    user.sh("git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add ../lib; git worktree add -q ../linked")
+        .success();
+    let top = user.project.clone();
+    for project in ["a folder", "lib", "../linked"] {
+        user.project = top.join(project);
+        let told = user.apply("", "true").success().stderr;
+        let flag = told.lines().find(|it| it.contains("no git")).and_then(|it| it.split('`').nth(1)).expect(&told);
+        let work = "touch new; git add new; git commit -qm inside; git config core.pager planted";
+        let apply = user.hole_command("apply shell").args(shlex::split(flag).unwrap());
+        apply.args(["--", "bash", "-ec", work]).run().success().lacks("no git");
+        user.sh("git log -1 --format=%s; git config core.pager || echo held").success().stdout_is("inside\nheld");
+    }
+}

@@ -20,6 +20,20 @@ fn shared_memory_is_as_large_as_the_memory_limit_allows() {
     sandbox.sh("rm /dev/shm/data").success();
 }
 
+#[test]
+fn the_default_image_has_an_editor_for_git_and_make_and_python() {
+    let user = User::new();
+    user.write("Makefile", "all:\n\t@python3 -m venv --without-pip /tmp/it && /tmp/it/bin/python -c 'print(6 * 7)'\n");
+    user.git_init();
+    let script = "make; git -c user.name=a -c user.email=a@b commit --allow-empty";
+    let mut terminal = user.hole_command("apply shell -- bash -ec").arg(script).in_terminal();
+    terminal.wait_for("Please enter the commit message");
+    assert!(terminal.transcript().contains("42"));
+    terminal.send("typed\x13\x18");
+    terminal.wait().success();
+    user.sh("git log -1 --format=%s").success().stdout_is("typed");
+}
+
 const TOKEN: &str = "the-real-token";
 
 /// A user whose image, the same for all these tests, has Java, Node and Python.

@@ -48,7 +48,7 @@ pub struct Source {
 /// What the project is to git. A checkout is named only if it points back to the repository that names it.
 #[derive(Clone, Debug, Default)]
 pub enum Checkout {
-    /// Not the root of one.
+    /// No part of one.
     #[default]
     None,
     Main {
@@ -57,6 +57,14 @@ pub enum Checkout {
     Linked {
         /// The main checkout, or the repository if it is bare.
         main: PathBuf,
+    },
+    /// Its `.git` names a repository that lies elsewhere, as a submodule's does.
+    Apart {
+        repository: PathBuf,
+    },
+    /// A folder further down in one.
+    Inside {
+        top: PathBuf,
     },
 }
 

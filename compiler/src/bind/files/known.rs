@@ -28,6 +28,12 @@ pub(super) fn is_sample(path: &Path) -> bool {
     name.split('.').any(|part| matches!(part, "example" | "sample" | "template" | "dist" | "defaults"))
 }
 
+/// Whether a name on this path says that the file is there for tests.
+pub(super) fn is_among_tests(path: &Path) -> bool {
+    let path = path.to_string_lossy();
+    path.split(['/', '.', '_', '-']).any(|it| matches!(it, "test" | "tests" | "testdata" | "fixtures" | "spec" | "e2e"))
+}
+
 /// What marks a repository, a bare one, and a project.
 pub(super) const MARKERS: [&str; 3] = ["**/.git", "**/HEAD", "**/.hole/settings.json"];
 

@@ -118,6 +118,7 @@ impl Layout {
         }
         if request.mounts_project() {
             chooser.worktrees();
+            chooser.warn_if_git_is_outside();
         }
         chooser.restrict();
         chooser.check();
@@ -228,19 +229,9 @@ impl Chooser<'_> {
                 .inner_checkouts
                 .extend(linked.iter().filter(|it| it.starts_with(request.host.project)).cloned());
         }
-        let Some(links) = &request.sandbox.mounts.worktrees else {
-            if let Checkout::Linked { main } = &places.checkout
-                && !self.layout.shared.iter().any(|it| it.host == it.target && main.starts_with(&it.host))
-            {
-                let message =
-                    format!("git will not work in the sandbox: this is a linked worktree of {}", main.display());
-                let hint = "set `git.worktreeLinks` to \"rw\" to mount that repository, or to \"ro\" to only read it";
-                self.say(Diagnostic::warning(message).hint(hint));
-            }
-            return;
-        };
+        let Some(links) = &request.sandbox.mounts.worktrees else { return };
         let related = match &places.checkout {
-            Checkout::None => return,
+            Checkout::None | Checkout::Apart { .. } | Checkout::Inside { .. } => return,
             Checkout::Linked { main } => std::slice::from_ref(main),
             Checkout::Main { linked } => linked,
         };
@@ -263,6 +254,25 @@ impl Chooser<'_> {
             } else if !self.layout.trees().any(|it| it.host == *checkout || it.target == *checkout) {
                 self.at_own_path(Purpose::Checkout, checkout, links.writable, Some(&links.origin));
             }
+        }
+    }
+
+    fn warn_if_git_is_outside(&mut self) {
+        let (what, folder, other) = match &self.places.checkout {
+            Checkout::Linked { main } => ("a linked worktree", main, ", and so do `--clone` and `git.worktreeLinks`"),
+            Checkout::Apart { repository } => ("a submodule", repository, ", and so does `--clone`"),
+            // A home folder that is a repository holds dotfiles, and no projects.
+            Checkout::Inside { top } if !self.real(self.request.host.home).starts_with(top) => {
+                ("a folder of a repository", top, "")
+            }
+            _ => return,
+        };
+        if !self.layout.shared.iter().any(|it| it.host == it.target && folder.starts_with(&it.host)) {
+            let library = format!("{}:rw", folder.display());
+            let library = shlex::try_quote(&library).unwrap_or_default();
+            self.say(Diagnostic::warning(format!(
+                "the sandbox has no git in {what}; `--library {library}` gives it{other}"
+            )));
         }
     }
 

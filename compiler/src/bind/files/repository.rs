@@ -38,7 +38,15 @@ pub fn checkout(disk: &dyn Disk, project: &Path) -> Checkout {
         let common = admin.parent().filter(|it| it.ends_with("worktrees"))?.parent()?;
         Some(if common.ends_with(".git") { common.parent()? } else { common }.to_owned())
     };
-    main().map_or(Checkout::None, |main| Checkout::Linked { main })
+    let apart = || {
+        let repository = disk.real(&pointer(disk, &dot_git, "gitdir: ")?).ok()?;
+        (disk.is_file(&repository.join("HEAD")) && disk.is_folder(&repository.join("objects"))).then_some(repository)
+    };
+    let top = || project.ancestors().find(|it| disk.entry(&it.join(".git")).is_some()).filter(|it| *it != project);
+    (main().map(|main| Checkout::Linked { main }))
+        .or_else(|| apart().map(|repository| Checkout::Apart { repository }))
+        .or_else(|| top().map(|top| Checkout::Inside { top: top.to_owned() }))
+        .unwrap_or_default()
 }
 
 /// The repositories in the folders that the agent can write. Nothing outside these folders is read.

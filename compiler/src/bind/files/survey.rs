@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::known::{LIKELY_SECRETS, is_sample};
+use super::known::{LIKELY_SECRETS, is_among_tests, is_sample};
 use super::repository::Repositories;
 use super::roots::{Enclosing, Matched, Roots};
 use super::search::{self, Search};
@@ -38,6 +38,7 @@ pub fn survey(
     if request.mounts_project() {
         findings.marks.insert((project.join(".hole"), Mark::Own));
         findings.tracked = machine.git.map_or(Ok(BTreeSet::new()), |git| tracked(git, project, &findings))?;
+        machine.git.iter().try_for_each(|git| forget_fixtures(*git, project, &mut findings.likely_secrets))?;
         let entries = machine.disk.children(project).into_iter();
         findings.witnesses = entries.filter(|path| !findings.hidden.contains_key(path)).take(WITNESSES).collect();
     }
@@ -52,12 +53,23 @@ fn tracked(git: &dyn Git, project: &Path, findings: &Findings) -> Result<BTreeSe
     Ok(masks.map(Path::to_owned).collect())
 }
 
-/// The patterns for likely secrets that match a file in the project.
-pub fn likely_secrets(disk: &dyn Disk, project: &Path) -> Result<Vec<&'static str>, Diagnostic> {
+/// A warning about them would be the same at each start, and hiding them would break the tests.
+fn forget_fixtures(git: &dyn Git, project: &Path, secrets: &mut BTreeSet<PathBuf>) -> Result<(), Diagnostics> {
+    let among_tests = secrets.iter().filter(|it| it.strip_prefix(project).is_ok_and(is_among_tests));
+    let tracked = git.tracked(project, &among_tests.map(PathBuf::as_path).collect::<Vec<_>>())?;
+    for (path, _) in tracked {
+        secrets.remove(&path);
+    }
+    Ok(())
+}
+
+/// The project's likely secrets, each with the pattern that says so and its path from the project's root.
+pub fn likely_secrets(disk: &dyn Disk, project: &Path) -> Result<BTreeSet<(&'static str, PathBuf)>, Diagnostic> {
     let matcher = Matcher::new(search::likely_secrets())?;
-    let matches = disk.walk(project, &matcher).matches;
-    let places: BTreeSet<_> = matches.iter().filter(|it| is_likely_secret(it)).map(|it| it.rule.setting).collect();
-    Ok(places.into_iter().map(|place| LIKELY_SECRETS[place]).collect())
+    let matches = disk.walk(project, &matcher).matches.into_iter().filter(is_likely_secret);
+    Ok(matches
+        .filter_map(|it| Some((LIKELY_SECRETS[it.rule.setting], it.path.strip_prefix(project).ok()?.into())))
+        .collect())
 }
 
 /// The files in a project that the host runs, as far as their names say.

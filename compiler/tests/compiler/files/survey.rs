@@ -72,7 +72,7 @@ fn an_exclusion_follows_links_in_the_project_and_nested_settings_add_theirs() {
 #[test]
 fn samples_and_other_peoples_files_are_no_likely_secrets() {
     let disk = Tables::of(&["api/.env", ".env.example", "node_modules/a/test.pem", "folder.key/"]);
-    assert_eq!(files::likely_secrets(&disk, Path::new("/app")).unwrap(), ["**/.env"]);
+    assert_eq!(files::likely_secrets(&disk, Path::new("/app")).unwrap(), [("**/.env", "api/.env".into())].into());
     assert_eq!(shown(&survey("{}", &disk).unwrap().findings.likely_secrets), "api/.env");
 }
 

@@ -1,6 +1,7 @@
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use hole_compiler::starter::{Starter, Tool};
+use hole_compiler::starter::{SecretFile, Starter, Tool};
 
 use super::texts;
 use crate::support::{bundle, config};
@@ -13,7 +14,7 @@ fn an_empty_project_gets_settings_that_ask_for_nothing() {
 #[test]
 fn hosts_come_from_lock_files_and_tokens_go_only_where_the_user_s_tools_say() {
     let mut starter = Starter::default();
-    starter.secret_files = vec![".env".into()];
+    starter.secret_files = vec![SecretFile { pattern: ".env", path: ".env".into(), is_committed: false }];
     starter.variables = ["GITHUB_TOKEN", "NPM_TOKEN", "OTHER_TOKEN"].map(|name| (name.into(), "canary".into())).into();
     let npm = r#""resolved": "https://me:canary@lock.example/a.tgz",
                  "funding": { "url": "https://funding.example" }, "resolved": "file:../b""#;
@@ -24,7 +25,7 @@ fn hosts_come_from_lock_files_and_tokens_go_only_where_the_user_s_tools_say() {
         "source = \"git+ssh://git@git.example/a#1\"\nsource = \"registry+https://name.example\"",
     );
     starter.read_project_file(".npmrc", "//evil.example/:_authToken=${NPM_TOKEN}");
-    starter.read_personal_source(starter.personal_sources()[0], "https://mirror.example/npm/\n");
+    starter.read_personal_source(&starter.personal_sources()[0], "https://mirror.example/npm/\n");
     starter.read_configuration(Tool::Npm, Some("//scoped.example/:_authToken=${NPM_TOKEN}".into()));
 
     let text = starter.render();
@@ -123,4 +124,84 @@ fn no_part_of_a_credential_in_an_address_is_taken_for_a_host() {
         starter.read_project_file("requirements.txt", address);
         assert_eq!(texts(config(&starter.render()).network.allow).join(" "), hosts, "{address}");
     }
+}
+
+/// The stacks, the hosts and the variables for a project's files and for the user's own, each named by its place.
+fn needs(project: &[(&str, &str)], own: &[(&str, &str)]) -> (String, Starter) {
+    let mut starter = Starter::default();
+    project.iter().for_each(|(path, text)| starter.read_project_file(path, text));
+    for source in starter.personal_sources() {
+        let texts = own.iter().filter(|(place, _)| source.to_string() == *place);
+        texts.for_each(|(_, text)| starter.read_personal_source(&source, text));
+    }
+    let settings = starter.render();
+    assert!(!settings.contains("canary"), "{settings}");
+    bundle(&settings);
+    let config = config(&settings);
+    let variables = config.environment.iter().map(|(name, value)| format!("{name}={}", value.value));
+    let lists = [texts(&config.container.stacks), texts(&config.network.allow), variables.collect()];
+    (lists.map(|it| it.join(" ")).join(" | "), starter)
+}
+
+#[test]
+fn each_kind_of_project_gets_its_stacks_its_hosts_and_the_way_to_the_user_s_mirror() {
+    let (npm, pip) =
+        (("your npm", "https://n.example/\n"), ("your pip", "own: https://o.example\nused: https://u.example"));
+    let pom = "<url>https://home.example</url><repositories><repository><url>https://r.example/m</url></repository>
+        <!-- <url>https://old.example</url> --></repositories>
+        <distributionManagement><repository><url>https://up.example</url></repository></distributionManagement>";
+    let mirror = "~/settings.xml\n<mirror><mirrorOf>other</mirrorOf><url>https://x.example</url></mirror>
+        <mirror>\n<url>https://m.example/all</url>\n<mirrorOf>*</mirrorOf></mirror><password>canary</password>";
+    let gradle = "plugins { java }\nrepositories {\n mavenCentral()\n // maven(\"https://old.example\")
+        maven { url = uri(\"https://r.example/m\"); credentials { } }\n}
+        publishing { repositories { maven { url 'https://up.example' } } }\nval home = \"https://home.example\"";
+    let pyproject =
+        "[project.urls]\nurl = 'https://home.example'\n[[tool.poetry.source]]\nname = 'a'\nurl = 'https://s.example'";
+    let cargo = "~/config.toml\n[source.crates-io]\nreplace-with = 'a-b'\n[registries.a-b]\nindex = 'sparse+https://i.example/'\ntoken = 'canary'";
+    let wrapper = ("gradle/wrapper/gradle-wrapper.properties", r"distributionUrl=https\://w.example/g.zip");
+    type Files<'a> = &'a [(&'a str, &'a str)];
+    let cases: &[(Files, Files, &str)] = &[
+        (&[("pnpm-lock.yaml", "")], &[npm], "node | n.example | PNPM_CONFIG_REGISTRY=https://n.example/"),
+        (&[("pnpm-lock.yaml", ""), (".npmrc", "registry=https://p.example")], &[npm], "node | n.example p.example | "),
+        (
+            &[("yarn.lock", "__metadata:")],
+            &[npm],
+            "node | n.example | COREPACK_NPM_REGISTRY=https://n.example YARN_NPM_REGISTRY_SERVER=https://n.example",
+        ),
+        (&[("requirements/dev.txt", "six  # https://home.example")], &[pip], "python | u.example | "),
+        (&[("poetry.lock", "")], &[pip], "poetry python | o.example u.example | "),
+        (&[("pyproject.toml", pyproject)], &[pip], "poetry python | s.example u.example | "),
+        (
+            &[("Cargo.toml", "repository = 'https://home.example'")],
+            &[("~/.cargo/config.toml", cargo)],
+            "mirrors rust | i.example | CARGO_MIRROR=sparse+https://i.example/ CARGO_REGISTRIES_A_B_INDEX=sparse+https://i.example/",
+        ),
+        (&[("go.mod", "")], &[("$GOSUMDB", "sum.example")], "go | sum.example | GOSUMDB=sum.example"),
+        (&[("pom.xml", pom)], &[], "maven | r.example repo.maven.apache.org | "),
+        (
+            &[("pom.xml", "")],
+            &[("~/.m2/settings.xml", mirror)],
+            "maven mirrors | m.example x.example | MAVEN_MIRROR=https://m.example/all MAVEN_MIRROR_OF=*",
+        ),
+        (&[("build.gradle.kts", gradle)], &[], "gradle | r.example repo.maven.apache.org | "),
+        (
+            &[("settings.gradle", "plugins { id 'a' version '1' }"), wrapper],
+            &[],
+            "java | plugins-artifacts.gradle.org plugins.gradle.org repo.maven.apache.org w.example | ",
+        ),
+    ];
+    for (project, own, expected) in cases {
+        let words = |text: &str| {
+            text.split('|').map(|it| it.split(' ').map(str::to_owned).collect()).collect::<Vec<BTreeSet<_>>>()
+        };
+        assert_eq!(words(&needs(project, own).0), words(expected), "{project:?}");
+    }
+    for address in
+        ["https://me:canary@a.example/", "https://a.example/canary0123456789/simple", "https://a.example/?canary"]
+    {
+        let (found, starter) = needs(&[("setup.py", "")], &[("$PIP_INDEX_URL", address)]);
+        assert_eq!(found, "python | a.example | ");
+        assert!(starter.notes().concat().contains("no PIP_INDEX_URL"), "{address}");
+    }
+    assert!(needs(&[("Cargo.toml", "")], &[]).1.notes().concat().contains("no Cargo of yours"));
 }

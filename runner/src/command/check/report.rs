@@ -41,6 +41,23 @@ pub fn markdown(report: &Report) -> String {
 }
 
 fn write(report: &Report, notation: &Notation) -> String {
+    findings(report, notation) + &advice(report, &(notation.code)(&report.repair))
+}
+
+/// It comes last, where the end of a long log shows it.
+fn advice(report: &Report, repair: &str) -> String {
+    if report.repair == UPDATE {
+        format!("To check this, run {repair} first.\n")
+    } else if !report.bundles.iter().all(|entry| entry.state.passes(report.strict)) {
+        format!("To repair this, run {repair} and commit the result.\n")
+    } else if !report.current {
+        format!("The upgrade permits nothing new. To refresh the bundles, run {repair} and commit the result.\n")
+    } else {
+        String::new()
+    }
+}
+
+fn findings(report: &Report, notation: &Notation) -> String {
     let Notation { code, changes, breaches, files, line_end: end } = notation;
     let mut out = String::new();
     for entry in &report.bundles {
@@ -52,16 +69,6 @@ fn write(report: &Report, notation: &Notation) -> String {
             LeftOut { changes: 0, .. } => out += &format!("The report is too long for its text diff.{end}"),
             LeftOut { changes, .. } => out += &format!("The report is too long for its changes ({changes}).{end}"),
         }
-    }
-    let repair = code(&report.repair);
-    if report.repair == UPDATE {
-        out += &format!("To check this, run {repair} first.{end}");
-    } else if !report.bundles.iter().all(|entry| entry.state.passes(report.strict)) {
-        out += &format!("To repair this, run {repair} and commit the result.{end}");
-    } else if !report.current {
-        out += &format!(
-            "The upgrade permits nothing new. To refresh the bundles, run {repair} and commit the result.{end}"
-        );
     }
 
     for entry in report.bundles.iter().filter(|entry| !entry.obeys_policies()) {
@@ -103,5 +110,5 @@ fn write(report: &Report, notation: &Notation) -> String {
         false if report.widens => "may be wider",
         false => "is not wider",
     };
-    out + &format!("The sandbox {verdict} than in {base}.\n")
+    out + &format!("The sandbox {verdict} than in {base}.{end}")
 }

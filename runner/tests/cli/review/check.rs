@@ -98,6 +98,8 @@ fn an_upgrade_passes_unless_it_permits_more() {
     user.sh("rm -r ../export; git commit -qam older; cp -r .hole/bundle ../older").success();
     user.hole("check").code(1).stdout_has("this hole permits more").stdout_has("+ host  claude.ai:443");
     assert_eq!(user.hole("check --format json").code(1).json()["bundles"][0]["state"], "widerTemplates");
+    let last = user.hole("check --base main").code(1).lines().pop().unwrap();
+    assert_eq!(last, "To repair this, run hole compile and commit the result.");
     user.hole(LOCKED).code(2).stderr_has("claude.ai:443");
     user.hole("compile").success();
     user.hole("check --base main --fail-on-widening").code(1).stdout_has("claude.ai:443");
