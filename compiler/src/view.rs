@@ -105,7 +105,7 @@ pub struct Marked {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Mark {
     Hidden,
-    /// A hidden file that has other names, which are hidden too.
+    /// It is hidden, and stays so under any other name that it has or gets.
     Linked,
     Protected,
     RunByHost,

@@ -126,7 +126,7 @@ def files(samples: int) -> None:
             ratio_row(what, view, "`--direct`", direct, limit)
         # The kernel caches no `statfs`, so this is what any FUSE server costs.
         view, direct = compare("true", "python3 -c 'import os; [os.statvfs(\".\") for _ in range(15000)]'")
-        row("15,000 requests that do nothing", f"{view:,.1f} ms", f"`--direct`: {direct:,.1f} ms", "", "", None)
+        print(f"| 15,000 requests that do nothing | {view:,.1f} ms | `--direct`: {direct:,.1f} ms | | | |", flush=True)
         for what, before, job in filter(lambda it: only.search(it[0]), streams):
             view, direct = (1000 * 2**20 / 1e3 / elapsed for elapsed in compare(before, job))
             baseline, ratio = f"`--direct`: {direct:,.0f} MB/s", view / direct

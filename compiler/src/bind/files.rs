@@ -38,7 +38,8 @@ use crate::spec::{AGENT, Mount};
 
 pub(crate) fn bind(binding: &Binding, facts: &Facts, deployment: &mut Deployment) -> Result<(), Diagnostics> {
     let request = Request::new(binding);
-    let layout = Layout::choose(&request, &facts.places)?;
+    let mut layout = Layout::choose(&request, &facts.places)?;
+    view::lock_single_files(binding, &mut layout, facts)?;
     keep_hidden_from_hooks(binding, &facts.findings)?;
     deployment.warnings.extend(layout.diagnostics.iter().cloned());
     deployment.folders.extend(layout.pool().map(Path::to_owned));

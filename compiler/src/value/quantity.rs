@@ -39,7 +39,7 @@ impl FromStr for MemorySize {
         let hint = "write a number and a unit, such as `512m` or `8g`";
         match bytes.and_then(|bytes| u64::try_from(bytes).ok()).filter(|bytes| *bytes <= 1 << 50) {
             Some(bytes) if bytes >= LEAST_MEMORY => Ok(Self(bytes)),
-            Some(_) => Err(Invalid::new(format!("`{text}` is less than the 6m that a container needs"), hint)),
+            Some(_) => Err(Invalid::new(format!("`{text}` is less than the least, which is 6m"), hint)),
             None => Err(Invalid::new(format!("`{text}` is not an amount of memory"), hint)),
         }
     }

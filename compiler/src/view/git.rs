@@ -39,6 +39,8 @@ pub enum Control {
     Head,
     /// The steps of a rebase.
     Todo,
+    /// What names the merge strategy of a rebase or a cherry-pick, which with a `/` is any program.
+    Strategy,
     /// A branch, or the config of a repository that was made among the branches.
     Ref,
     Other,
@@ -72,6 +74,7 @@ impl Zone {
             Self::Nested | Self::NestedRefs => match self.in_git_folder(name) {
                 Some(it) if it.inside == Self::Hooks || it.file.is_some() => it,
                 _ if name.is("git-rebase-todo") => file(Control::Todo),
+                _ if name.is("strategy") || name.is("opts") => file(Control::Strategy),
                 _ if name.is("alternates") => file(Control::Other),
                 // Whatever its name, it may be a submodule.
                 _ => folder(Self::Nested),
@@ -82,6 +85,7 @@ impl Zone {
             Self::Hooks if name.exact.as_encoded_bytes().ends_with(b".sample") => Meaning { inside: self, ..other },
             Self::Hooks | Self::Remotes => Meaning { inside: self, ..file(Control::Other) },
             Self::Rebase if name.is("git-rebase-todo") => file(Control::Todo),
+            Self::Rebase if name.is("strategy") || name.is("opts") => file(Control::Strategy),
             Self::Objects if name.is("info") => folder(Self::ObjectsInfo),
             // With it the host's git reads, and may copy into this one, the objects of any other repository.
             Self::ObjectsInfo if name.is("alternates") => file(Control::Other),
@@ -105,7 +109,8 @@ impl Zone {
             ("commondir", Control::CommonDir),
             ("gitdir", Control::GitDir),
         ];
-        const FOLDERS: [(&str, Zone); 5] = [
+        const FOLDERS: [(&str, Zone); 6] = [
+            ("sequencer", Zone::Rebase),
             ("hooks", Zone::Hooks),
             ("rebase-merge", Zone::Rebase),
             ("objects", Zone::Objects),
@@ -121,6 +126,14 @@ impl Zone {
 /// Whether a file among the refs would say nothing as a config, as that of a branch with this name does not.
 pub fn is_no_config(bytes: &[u8]) -> bool {
     !bytes.contains(&b'[')
+}
+
+/// Whether none of the steps of a rebase is a command.
+pub fn runs_nothing(todo: &str) -> bool {
+    const STEPS: &str =
+        "pick p reword r edit e squash s fixup f break b drop d label l reset t merge m update-ref u noop";
+    let mut steps = todo.split('\n').filter_map(|line| line.split_ascii_whitespace().next());
+    steps.all(|step| step.starts_with('#') || STEPS.split(' ').any(|it| it == step))
 }
 
 /// Where a one-line file of git's at `file` leads, if that is sure without asking the disk.

@@ -59,7 +59,8 @@ pub const BULK: [&str; 10] =
     ["node_modules", "target", ".venv", "venv", "site-packages", "__pycache__", ".tox", ".gradle", ".next", ".cache"];
 
 /// What editors and patches add to the name of a file's copy.
-const ENDINGS: [&str; 14] = [
+const ENDINGS: [&str; 15] = [
+    ".sb-",
     ".tmp",
     ".temp",
     ".bak",
@@ -81,7 +82,8 @@ pub fn originals(name: &str) -> impl Iterator<Item = &str> {
     // A number or random letters may follow, as in `.env.tmp.81`.
     let before = |ending: &str| {
         let (stem, rest) = name.rsplit_once(ending)?;
-        (rest.is_empty() || ([".tmp", ".temp", ".save"].contains(&ending) && !rest.starts_with('l'))).then_some(stem)
+        (rest.is_empty() || ([".tmp", ".temp", ".save", ".sb-"].contains(&ending) && !rest.starts_with('l')))
+            .then_some(stem)
     };
     let swap = name.rsplit_once(".sw").filter(|(_, rest)| rest.len() == 1 && *rest != "f").map(|(stem, _)| stem);
     let backup = name.strip_suffix('~').map(|stem| stem.rsplit_once(".~").map_or(stem, |(stem, _)| stem));
@@ -103,7 +105,7 @@ pub fn looks_temporary(name: &str) -> bool {
 
 /// Globs for the copies of the files that the glob `name` matches.
 pub fn copies(name: &str) -> impl Iterator<Item = String> {
-    let endings = ENDINGS.into_iter().chain(["~", ".~*~", ".sw[a-p]", ".tmp.*", ".save.*"]);
+    let endings = ENDINGS.into_iter().chain(["~", ".~*~", ".sw[a-p]", ".tmp.*", ".save.*", ".sb-*"]);
     endings
         .flat_map(move |ending| [format!("{name}{ending}"), format!(".{name}{ending}")])
         .chain([format!("[#]{name}#")])

@@ -90,6 +90,10 @@ impl Place {
         self.is_guarded && !self.is_build_output
     }
 
+    pub fn is_build_output(&self) -> bool {
+        self.is_build_output
+    }
+
     /// A hidden folder that the user mounts by its name is not hidden there.
     pub fn mounted(mut self) -> Self {
         self.above.hidden = false;
@@ -110,7 +114,7 @@ impl Rules {
             let has_patterns = !(root.hide.is_empty() && root.protect.is_empty() && root.hold.is_empty());
             rules.branch(&root.path, has_patterns).roots.push((index, root.is_guarded));
         }
-        for marked in &policy.marks {
+        for marked in policy.marks.iter().filter(|it| it.mark != Mark::Linked) {
             let is_passage = matches!(marked.mark, Mark::Hidden | Mark::Protected | Mark::RunByHost);
             rules.branch(&marked.path, is_passage).marks.push(marked.mark);
         }

@@ -94,7 +94,11 @@ fn open(home: &Home, mut args: Args) -> Result<Option<Session>> {
         && kept.record.identity.project != host::text(&project.dir)?
     {
         let cause = format!("the sandbox {} belongs to the project {}", kept.id(), kept.record.identity.project);
-        return Err(ui::hint(cause, "leave out the path to enter it, or choose another --name"));
+        let fix = match std::path::Path::new(&kept.record.identity.project).exists() {
+            true => "leave out the path to enter it, or choose another --name",
+            false => "move the project back there to enter it, or choose another --name",
+        };
+        return Err(ui::hint(cause, fix));
     }
 
     if let (Some(name), None) = (&args.request.name, &kept) {

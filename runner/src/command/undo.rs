@@ -1,6 +1,9 @@
 //! `hole undo`: puts back what a run changed.
 
+use std::path::Path;
+
 use anyhow::Result;
+use hole_compiler::view::Rules;
 use hole_guard::files::Kind;
 use itertools::Itertools;
 
@@ -51,13 +54,19 @@ pub fn run(args: Args) -> Result<Exit> {
     failures.iter().for_each(ui::error);
     let spared =
         Some(undo.spared.len()).filter(|it| *it > 0).map(|it| format!(", but for {it} spared")).unwrap_or_default();
-    ui::say(format_args!("hole: undid the run {}{spared}; `hole undo --run {}` takes that back", run.id, own.id));
+    let what = if named == [Path::new("/")] { "the run" } else { "that part of the run" };
+    ui::say(format_args!("hole: undid {what} {}{spared}; `hole undo --run {}` takes that back", run.id, own.id));
     Ok(if failures.is_empty() { exit } else { Exit::NO })
 }
 
 fn print(changes: &Changes, undo: &Undo) {
     let archive = changes.archive;
     let is_folder = |step: &Step| step.was().or(step.now.map(|it| it.kind())) == Some(Kind::Folder);
+    let rules = Rules::new(&changes.run.policy).ok();
+    let is_build_output = |folder: &Path| {
+        let then = changes.run.project.join(archive.shown(folder));
+        rules.as_ref().is_some_and(|it| it.place(&then, &|_| false).is_build_output())
+    };
     let (held, on_host): (Vec<_>, Vec<_>) = undo.steps.iter().partition(|it| it.is_held);
     for (folder, steps) in &on_host.into_iter().chunk_by(|it| git_folder(&it.path)) {
         let word = |step: &Step| if step.was().is_some() { "restore" } else { "remove" };
@@ -73,6 +82,9 @@ fn print(changes: &Changes, undo: &Undo) {
                     format!("  (as the host wrote it during the run; its bytes before that are in {})", first.display())
                 }
                 None if is_folder(step) && step.was().is_none() => "/  (if that leaves it empty)".to_owned(),
+                None if is_folder(step) && is_build_output(&step.path) => {
+                    "/  (empty: build output is not saved)".to_owned()
+                }
                 None => if is_folder(step) { "/" } else { "" }.to_owned(),
             };
             show::line(word(step), archive, &step.path, &remark);

@@ -14,7 +14,6 @@ pub mod tally;
 pub mod undo;
 mod walk;
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -119,7 +118,7 @@ pub fn find_facts(home: &Home, request: &Request) -> Result<files::Facts> {
 
 /// The run since the sandbox's last start.
 fn current(instance: &Instance) -> Result<Option<(Archive, Run)>> {
-    let Some(archive) = Archive::find(&instance.home, Path::new(&instance.record.identity.project))? else {
+    let Some(archive) = Archive::of_sandbox(instance)? else {
         return Ok(None);
     };
     let run = archive.runs().into_iter().rfind(|run| run.by == instance.id() && run.started >= instance.record.started);

@@ -96,7 +96,7 @@ impl Shared {
         (!inside.as_os_str().is_empty()).then(|| self.target.join(inside))
     }
 
-    fn say(&self, diagnostic: Diagnostic) -> Diagnostic {
+    pub(super) fn say(&self, diagnostic: Diagnostic) -> Diagnostic {
         match &self.origin {
             Some(origin) => diagnostic.at(origin),
             None => diagnostic,

@@ -16,6 +16,8 @@ use crate::view::known::RUN_BY_HOST;
 use crate::view::matcher::{Matcher, Role, Rule};
 
 const WITNESSES: usize = 8;
+/// So many hidden paths are also known by their identity, which costs the start a look at each.
+const MOST_PINNED: usize = 1000;
 
 /// It takes a layout, since the walk must not run over a folder that is refused.
 pub fn survey(
@@ -35,6 +37,7 @@ pub fn survey(
     (findings.unmatched, findings.any_pattern) = (roots.unmatched(&matched), roots.any_pattern());
     findings.marks.extend(roots.to_lock.iter().map(|file| (file.clone(), Mark::Protected)));
     findings.protected.extend(roots.to_lock);
+    findings.marks.extend(findings.hidden.keys().take(MOST_PINNED).map(|path| (path.clone(), Mark::Linked)));
     if request.mounts_project() {
         findings.marks.insert((project.join(".hole"), Mark::Own));
         findings.tracked = machine.git.map_or(Ok(BTreeSet::new()), |git| tracked(git, project, &findings))?;

@@ -15,7 +15,7 @@ use crate::hash::sha256;
 use crate::settings::refuse_direct;
 use crate::spec::{AGENT, Mount, SIDECAR, VIEW};
 use crate::value::overlap;
-use crate::view::{Guest, INHERITED, Mark, Run, SHARES, STORE, Share, VOLUME, View};
+use crate::view::{Guard, Guest, INHERITED, Mark, Rules, Run, SHARES, STORE, Share, VOLUME, View};
 
 const DEFAULT_UNDO_LIMIT: u64 = 10 << 30;
 
@@ -31,6 +31,24 @@ pub fn store_folder(hole_home: &Path, project: &str) -> PathBuf {
 /// The volume that held the hidden folder at this path of a sandbox, before there was a view.
 pub fn mask(target: &Path) -> String {
     format!("hole-mask-{}", &sha256(target.as_os_str().as_encoded_bytes())[..12])
+}
+
+/// A file that is mounted by itself would lead round the rule that holds or protects it.
+pub(super) fn lock_single_files(binding: &Binding, layout: &mut Layout, facts: &Facts) -> Result<(), Diagnostic> {
+    let is_file = |it: &Shared| facts.places.sources.get(&it.named).is_some_and(|it| !it.is_folder);
+    let mut files = layout.shared.iter_mut().filter(|it| it.writable && is_file(it)).peekable();
+    if files.peek().is_none() || binding.sandbox().mounts.direct.is_some() {
+        return Ok(());
+    }
+    let rules = Rules::new(&facts.policy())?;
+    for file in
+        files.filter(|it| matches!(rules.judge_path(&it.host, &|_| false).file, Guard::Held(_) | Guard::Protected))
+    {
+        file.writable = false;
+        let warning = format!("{} is mounted read-only: it is protected, or your host runs it", file.named.display());
+        layout.diagnostics.push(file.say(Diagnostic::warning(warning).hint("move the entry to `libraries`")));
+    }
+    Ok(())
 }
 
 /// One with no shares, if no mount needs it.

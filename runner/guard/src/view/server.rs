@@ -57,7 +57,7 @@ struct Files {
     watches: Watches,
     /// The host's hidden folders whose stand-in the agent has removed.
     emptied: HashSet<PathBuf>,
-    /// The hidden files that are known to have other names, by their identities.
+    /// What is hidden under any name, by its identity.
     linked: RefCell<HashSet<(u64, u64, i128)>>,
     /// The last one given out.
     handles: open::Handle,
@@ -139,7 +139,10 @@ impl Files {
         };
         files.make_way_for_grafts();
         let linked = files.view.policy.marks.iter().filter(|it| it.mark == Mark::Linked);
-        let linked = linked.filter_map(|it| Some(files.on_host(&it.path)?.stat().ok()??.identity())).collect();
+        let stats = linked.filter_map(|it| files.on_host(&it.path)?.stat().ok()?);
+        // Without a time of birth, a later file could have the same identity.
+        let linked =
+            stats.filter(|it| it.born != 0 || (it.links > 1 && !it.is_folder())).map(|it| it.identity()).collect();
         files.linked = RefCell::new(linked);
         Ok(files)
     }

@@ -45,7 +45,7 @@ impl Target {
         let (home, word) = (Home::locate()?, &self.sandbox);
         let sandbox = Some(word.clone());
         let subject = if let Ok(instance) = registry::find(&home, word) {
-            Archive::find(&home, instance.record.identity.project.as_ref())?.map(|archive| Subject { archive, sandbox })
+            Archive::of_sandbox(&instance)?.map(|archive| Subject { archive, sandbox })
         } else if let Some(archive) = Self::of_folder(&home, &host::real_path(word.as_ref())?)? {
             Some(Subject { archive, sandbox: None })
         } else if Path::new(word).is_dir() {

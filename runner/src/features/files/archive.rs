@@ -19,7 +19,7 @@ use hole_guard::files::{Spot, Store, Tree};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::instance::registry;
+use crate::instance::{Instance, registry};
 use crate::store::{self, Home, Stored};
 use crate::{host, ui};
 
@@ -91,6 +91,13 @@ impl Archive {
             Whereabouts { path: project.to_owned(), identity: own }.save(&folder.join("project.json"))?;
         }
         Self::open(folder, project).map(Some)
+    }
+
+    /// Its project may have been moved.
+    pub fn of_sandbox(instance: &Instance) -> Result<Option<Self>> {
+        let (home, project) = (&instance.home, Path::new(&instance.record.identity.project));
+        let has_run = |it: &Self| it.runs().iter().any(|run| run.by == instance.id() && run.project == project);
+        Ok(Self::find(home, project)?.or_else(|| Self::all(home).find(has_run)))
     }
 
     pub fn create(home: &Home, project: &Path) -> Result<Self> {
@@ -170,7 +177,7 @@ impl Archive {
         let runs = self.runs();
         let last = runs.iter().rfind(|run| run.is_agents() && run.could_write() && self.has_begun(run));
         for run in &runs {
-            let is_its = |it: &crate::instance::Instance| it.phase().is_live() && it.record.started <= run.started;
+            let is_its = |it: &Instance| it.phase().is_live() && it.record.started <= run.started;
             if run.is_agents() && registry::load(home, &run.by).ok().flatten().is_some_and(|it| is_its(&it)) {
                 continue;
             }

@@ -154,7 +154,12 @@ fn drop_held(archive: &Archive, journal: &mut Journal, held: &Held, is_accepted:
     let now = Version::at(&ours, LARGEST)?;
     if now != held.ours && now != Version::Folder {
         // The agent has gone on, and what it has done since stays held.
-        let rebase = || base.make_parents(Store::MODE).and_then(|()| held.ours.put(&base));
+        let rebase = || {
+            base.make_parents(Store::MODE).and_then(|()| held.ours.put(&base))?;
+            // Or the view would take what was just accepted for a later edit of the host's.
+            let host = archive.on_host(&held.path).stat()?;
+            host.map_or(Ok(()), |host| base.set_times(&Spot::modified_at(host.modified)))
+        };
         return if is_accepted {
             journal.change(&base, Harm::Unlinks, rebase)
         } else {

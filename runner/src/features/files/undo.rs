@@ -81,6 +81,9 @@ impl<'a> Undo<'a> {
             }
         }
         git::keep_whole(&mut undo);
+        if matches!(&undo.steps[..], [only] if git::is_only_refreshed(changes, only)) {
+            undo.steps.clear();
+        }
         // A held change has two files, which go back together.
         undo.steps.retain(|step| !(step.is_held && undo.spared.contains_key(&step.path)));
         Ok(undo)

@@ -36,7 +36,10 @@ fn both_sides_see_a_file_that_either_saves_by_a_rename() {
     // As git and most editors save through a link.
     sandbox.sh("sed -i --follow-symlinks s/31/3/ ~/.bashrc ~/.config/tool/rc; touch ~/.config/tool/new").success();
     shows("3 3 31 2 1");
-    sandbox.sh("echo 4 >~/.bashrc").success();
+    // A backup keeps the old bytes, and a program may go on writing after it has renamed its file.
+    let backed_up = "cd; mv .bashrc old; echo new >.bashrc; sleep 0.2; sed -i.bak s/new/newer/ .bashrc; sleep 0.2; cat old .bashrc.bak";
+    sandbox.sh(backed_up).success().stdout_is("3\nnew");
+    sandbox.sh("cd; exec 3>next; mv next .bashrc; sleep 0.2; echo 4 >&3").success();
     user.sh("test -L ../linked; sed -i s/3/5/ ../linked").success();
     shows("4 5 31 2 1");
 

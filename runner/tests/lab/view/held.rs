@@ -95,6 +95,56 @@ fn git_works_in_full_and_its_harmless_settings_pass_at_once() {
 }
 
 #[test]
+fn the_agent_and_the_host_can_take_turns_with_git() {
+    let user = git_user();
+    user.write("a", "first\n");
+    user.write("package/.npmrc", "first\n");
+    user.write("package/deep/code", "code\n");
+    user.git_init();
+    let set_up = "git switch -qc side; echo side | tee a >package/.npmrc; git commit -qam side; git commit -q --allow-empty -m next
+        git switch -q main; echo main >a; git commit -qam main
+        git init -q ../module; git -C ../module commit -q --allow-empty -m first";
+    user.sh(set_up).success();
+    user.settings(json!({"files": {"include": {"package/.npmrc": "~/.npmrc"}}}));
+    let sandbox = user.sandbox("");
+    refused(sandbox.sh("echo evil >~/.npmrc"));
+
+    // What the host writes later is what the agent sees.
+    sandbox.sh("git switch -q side").success();
+    sandbox.finish().success().stderr_has("1 held");
+    user.sh("git checkout -q package; git switch -q main").success();
+    let sandbox = user.sandbox("");
+    sandbox.sh("cat package/.npmrc; git status --short --untracked=no").success().stdout_is("first");
+    sandbox.sh("echo again >>package/.npmrc; cat package/.npmrc; git checkout -q package").stdout_is("first\nagain");
+
+    // The host can finish the agent's rebase, unless that has a command in it.
+    user.sh("git switch -q side").success();
+    sandbox.sh("git rebase main").failure();
+    let finish = "echo both >a; git add a; GIT_EDITOR=true git rebase --continue";
+    user.sh(&format!("git checkout -q package || true; git show side:package/.npmrc >package/.npmrc; {finish}; git log --format=%s -3"))
+        .success()
+        .stdout_has("next\nside\nmain");
+    user.sh("git switch -qc plain; echo one >b; git add b; git commit -qm b").success();
+    user.write_script("git-merge-./evil", "#!/bin/sh\ntouch ../ran\n");
+    for option in ["--exec 'touch ../ran'", "--strategy ./evil"] {
+        user.sh("git switch -q side; git commit -q --allow-empty -m on; git switch -q plain").success();
+        sandbox.sh(&format!("GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi {option} side")).success();
+        user.sh("cp -a . ../copy; (cd ../copy; git rebase --continue || true); rm -rf ../copy; test ! -e ../ran")
+            .success();
+        user.hole("accept --yes --file .git").success();
+        user.sh("git rebase --continue || git rebase --abort; rm ../ran").success();
+    }
+
+    user.sh("git submodule -q add ../module lib; git commit -qm module").success();
+    let moves = "set -e; cd package/deep; git mv ../../package ../../moved; cat code ../.npmrc; cd ../..
+        test ! -e package; mkdir libs; git mv lib libs/lib; git -C libs/lib log --format=%s";
+    sandbox.sh(moves).success().stdout_is("code\nside\nfirst");
+    user.sh("find package moved -type f").stdout_is("package/.npmrc\nmoved/deep/code");
+    user.hole("accept --yes").success();
+    user.sh("test ! -e package; cat moved/.npmrc; git -C libs/lib log --format=%s").success().stdout_is("side\nfirst");
+}
+
+#[test]
 fn held_changes_outlast_everything_and_reach_the_host_only_as_they_were_shown() {
     let user = git_user();
     for path in [".envrc", ".npmrc", ".vscode/tasks.json", ".mcp.json", "deploy/run", "ci/job", "../lib/code"] {

@@ -14,14 +14,19 @@ const SPY: &str = r#"perl -e 'until (-e "stop") {
 fn no_byte_of_a_hidden_file_is_read_however_the_host_saves_it() {
     let user = User::new();
     user.write(".env", "canary\n");
-    user.global_settings(json!({"files": {"exclude": ["**/.env", "**/*.pem", "secrets", "config/key"]}}));
+    user.write("vault/token", "canary\n");
+    user.write("tls/key.pem", "canary\n");
+    user.global_settings(json!({"files": {"exclude": ["**/.env", "**/*.pem", "secrets", "config/key", "vault"]}}));
     let sandbox = user.sandbox("");
+    user.sh("ln tls/key.pem second; mv vault safe; sleep 0.1").success();
+    sandbox.sudo("cat second; cat safe/token").lacks("canary");
+    user.sh("rm -r second safe tls").success();
     sandbox.sudo(&format!("({SPY}) >/dev/null 2>&1 &")).success();
 
     let saves = r#"set -e; echo control >open
         for n in $(seq 1000); do echo canary $n >.env.tmp.$n; mv .env.tmp.$n .env; done
         for n in $(seq 50); do sed -i "s/$/ $n/" .env; echo canary >saved; mv saved .env; echo canary >>.env; done
-        for copy in .env~ .env.swp ..env.swo '#.env#' .env.bak .env___jb_tmp___; do cp .env "$copy"; done
+        for copy in .env~ .env.swp ..env.swo '#.env#' .env.bak .env.sb-1f-x .env___jb_tmp___; do cp .env "$copy"; done
         # A slow disk.
         { echo canary; sleep 0.5; } >next; mv next .env
         mkdir api secrets config; for file in api/.env api/tls.pem secrets/token config/key; do echo canary >$file; done

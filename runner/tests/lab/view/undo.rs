@@ -95,7 +95,7 @@ fn what_cannot_be_saved_is_not_destroyed_and_a_project_may_move() {
     user.sh("mkdir node_modules; for file in one two node_modules/built; do head -c 5M /dev/urandom >$file; done; cp one two ..").success();
     user.global_settings(json!({"files": {"undoLimit": "8m"}}));
 
-    let sandbox = user.sandbox("");
+    let sandbox = user.sandbox("--name box");
     sandbox.sh("rm node_modules/built; mv one node_modules; rm -r node_modules; echo more >>two; mv two three; chmod 600 three").success();
     for loss in ["rm three", ": >three", "echo x | dd of=three conv=notrunc", "touch four; mv four three"] {
         sandbox.sh(loss).failure().stderr_has("quota");
@@ -108,7 +108,8 @@ fn what_cannot_be_saved_is_not_destroyed_and_a_project_may_move() {
     sandbox.finish().success().stderr_has("1 held");
     user.sh("cat after; test ! -e .envrc").success().stdout_is("after");
     assert_eq!(held(&user), [".envrc"]);
-    user.hole("undo --yes").success();
+    user.hole("stop box").success().stderr_has("1 held");
+    user.hole("undo box --yes").success().stdout_has("node_modules/  (empty: build output is not saved)");
     user.sh("cmp one ../one; cmp two ../two; ls").success().stdout_is("node_modules\none\ntwo");
 
     // A week later.

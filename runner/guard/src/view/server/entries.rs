@@ -97,6 +97,9 @@ impl Files {
         if is_revived {
             self.store.removed(&at.host).remove(Kind::File)?;
         } else {
+            if side == Side::Ours {
+                self.drop_overtaken(&at)?;
+            }
             if side != Side::Host {
                 self.clear_way(&spot, side)?;
             }

@@ -178,7 +178,7 @@ impl Files {
 
         let is_folder = on_host.is_some_and(|it| it.is_folder());
         let is_marked = is_folder && at.may_be_held && self.store.removed(&at.host).stat()?.is_some();
-        if !(is_marked || at.within == Side::Ours || at.may_be_held) {
+        if !(is_marked || at.within == Side::Ours || at.may_be_held) || self.is_overtaken(&at, on_host.as_ref())? {
             return found(at, Side::Host, on_host);
         }
         let is_deleted = self.base(&at).stat()?.is_some_and(|it| !it.is_folder());

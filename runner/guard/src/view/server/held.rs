@@ -17,6 +17,26 @@ use crate::files::{Kind, Spot, Stat, Store, Version};
 const LARGEST_COMPARED: u64 = 1 << 20;
 
 impl Files {
+    /// Whether the host has written or deleted the file since the agent's last change. The agent then sees the host's,
+    /// as it would in a plain mount, and its own stays held until it changes the file again.
+    pub fn is_overtaken(&self, at: &Address, on_host: Option<&Stat>) -> io::Result<bool> {
+        if at.within != Side::Host || at.verdicts.file == Guard::Held(Hold::Git(Control::Config)) {
+            return Ok(false);
+        }
+        let file = |spot: Spot| spot.stat().map(|it| it.filter(|it| !it.is_folder()));
+        let (base, ours) = (file(self.base(at))?, file(self.spot(at, Side::Ours))?);
+        let Some(last) = ours.or(base) else { return Ok(false) };
+        Ok(on_host.map_or(base.is_some(), |host| {
+            !host.is_folder() && host.changed > last.changed && base.is_none_or(|it| it.modified != host.modified)
+        }))
+    }
+
+    /// Before a new change to a held path.
+    pub fn drop_overtaken(&mut self, at: &Address) -> io::Result<()> {
+        let on_host = if at.within == Side::Host { self.shared(at.share, &at.path).stat()? } else { None };
+        if self.is_overtaken(at, on_host.as_ref())? { self.discard(at) } else { Ok(()) }
+    }
+
     /// It, in a place where it may be changed.
     pub fn make_own(&mut self, found: Found) -> io::Result<Found> {
         // A folder's own mode and times run nothing.
@@ -34,6 +54,7 @@ impl Files {
     /// Puts a copy of `source` in the place of what the agent has at `at`, which is `old`.
     pub fn hold_copy(&mut self, at: &Address, old: Option<&Found>, source: &Spot, stat: &Stat) -> io::Result<()> {
         let (_alone, ours) = (self.store.lock()?, self.spot(at, Side::Ours));
+        self.drop_overtaken(at)?;
         self.clear_way(&ours, Side::Ours)?;
         self.journal.change(&ours, Harm::Unlinks, || ours.copy_from(source, stat))?;
         old.filter(|it| it.side == Side::Host).map_or(Ok(()), |_| self.copy_to_base(at, &self.spot(at, Side::Host)))
@@ -46,6 +67,7 @@ impl Files {
     }
 
     pub fn hold_removal(&mut self, found: &Found) -> io::Result<()> {
+        self.drop_overtaken(&found.at)?;
         match found.side {
             Side::Ours => self.unlink(&self.spot(&found.at, Side::Ours), &found.stat),
             _ => self.copy_to_base(&found.at, &self.spot(&found.at, Side::Host)),
@@ -195,7 +217,8 @@ impl Files {
             Control::GitDir => leads_to("").is_some_and(|it| it.ends_with(".git")),
             Control::Head if *ours == Version::Absent => !git::is_head(old.as_bytes()),
             Control::Head => git::is_head(old.as_bytes()) == git::is_head(new.as_bytes()),
-            Control::Todo => *ours == Version::Absent,
+            Control::Todo => git::runs_nothing(&new),
+            Control::Strategy => !new.contains(['/', '\\']),
             Control::Ref => git::is_no_config(new.as_bytes()),
             Control::Other => false,
         }

@@ -1,10 +1,11 @@
-//! Renames. A file that crosses into or out of the held changes is copied. A folder moves only if all in it keeps its
-//! guard; otherwise the answer is EXDEV, on which `mv` copies.
+//! Renames. A file that crosses into or out of the held changes is copied. A folder with held files moves an entry at a
+//! time. For one that could hold hidden or protected files the answer is EXDEV, on which `mv` copies.
 
 use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
 
+use fuser::Owner;
 use hole_compiler::view::git::Control;
 use hole_compiler::view::{Guard, Hold};
 use rustix::fs::OFlags;
@@ -163,7 +164,7 @@ impl Files {
             return Err(Errno::XDEV.into());
         }
         let is_alike = self.rules.are_alike(&place, &new_place);
-        let mut moves = Vec::new();
+        let (mut moves, mut has_held) = (Vec::new(), false);
         for lies in [Side::Host, Side::Ours].into_iter().filter(|it| *it == side || *it == Side::Ours) {
             let (mut source, mut target) = (self.spot(&from.at, lies), self.spot(to, lies));
             let Some(stat) = source.stat()? else { continue };
@@ -173,7 +174,10 @@ impl Files {
                 let guards = [&from.at, to]
                     .map(|at| self.address_of(at.share, &at.path.join(path), ignores_case).guard(stat.kind()));
                 if guards[0] != guards[1] || (lies == Side::Host && guards[0] != Guard::Open) {
-                    return Err(Errno::XDEV.into());
+                    if guards.iter().any(|it| matches!(it, Guard::Hidden | Guard::Protected)) {
+                        return Err(Errno::XDEV.into());
+                    }
+                    has_held = true;
                 }
             }
             let tops = (source.clone(), target.clone(), stat);
@@ -182,7 +186,10 @@ impl Files {
             moves.push([tops].into_iter().chain(inside).collect::<Vec<_>>());
         }
         // What the agent has deleted, the host still has, and a held change may have outlived its folder.
-        if [self.base(&from.at), self.base(to), self.spot(to, Side::Ours)].iter().any(has_files) {
+        if has_held || [self.base(&from.at), self.base(to), self.spot(to, Side::Ours)].iter().any(has_files) {
+            if side == Side::Host && old.is_none() && !has_files(&self.spot(&from.at, Side::Scratch)) {
+                return self.move_by_parts(from_name, to_name, from).map(|()| side);
+            }
             return Err(if old.is_some() && has_files(&target) { Errno::NOTEMPTY } else { Errno::XDEV }.into());
         }
         if let Some(old) = old {
@@ -197,6 +204,29 @@ impl Files {
             new_hidden.make_parents(Store::MODE).and_then(|()| hidden.rename(&new_hidden))?;
         }
         Ok(side)
+    }
+
+    /// What `mv` would do after EXDEV, since `git mv` does not.
+    fn move_by_parts(&mut self, (parent, name): (Id, &OsStr), to: (Id, &OsStr), from: &Found) -> io::Result<()> {
+        let (id, shown) = (self.nodes.child(parent, name).ok_or(Errno::STALE)?, self.owners.shown(&from.stat));
+        let owner = Owner { uid: shown.uid, gid: shown.gid, supplementary_gid: None };
+        let new = self.make(to.0, to.1, shown.mode | 0o700, Path::new(""), owner)?.0.id();
+        for name in self.names(id)? {
+            // The kernel does not hear of these look-ups.
+            let entry = self.look_up(id, &name)?.id();
+            if entry != 0 {
+                self.rename((id, &name), (new, &name), false)?;
+                self.forget(entry, 1);
+            }
+        }
+        self.remove_folder(parent, name, from)?;
+        // To the kernel, the old folder is the new one.
+        for (name, entry) in self.nodes.folder(new)?.children.clone() {
+            self.nodes.attach(entry, id, &name, false);
+            self.nodes.detach(new, &name);
+        }
+        self.forget(new, 1);
+        Ok(())
     }
 
     /// Cargo makes `target` under another name first, and does not copy.

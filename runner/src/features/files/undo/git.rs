@@ -11,13 +11,22 @@ use super::{Step, Undo};
 
 /// Any git that looks at the files may write the index again, and it still says the same.
 pub(super) fn is_same_index(changes: &Changes, step: &Step) -> bool {
+    says_the_same(changes, step, &changes.archive.locate(&changes.record.result(step.entry)))
+}
+
+fn says_the_same(changes: &Changes, step: &Step, other: &Path) -> bool {
     let Some(folder) = step.path.parent().filter(|_| step.path.ends_with("index") && step.now.is_some()) else {
         return false;
     };
-    let left = changes.archive.locate(&changes.record.result(step.entry));
-    let git = HostGit::find(&changes.archive.project).filter(|_| left.exists());
-    git.and_then(|git| git.index(folder, None).ok().zip(git.index(folder, Some(&left)).ok()))
-        .is_some_and(|(now, left)| now == left)
+    let git = HostGit::find(&changes.archive.project).filter(|_| other.exists());
+    git.and_then(|git| git.index(folder, None).ok().zip(git.index(folder, Some(other)).ok()))
+        .is_some_and(|(now, other)| now == other)
+}
+
+/// The same for the run's own git: an index that says what it said before needs no undoing.
+pub(super) fn is_only_refreshed(changes: &Changes, step: &Step) -> bool {
+    let old = step.entry.before.bytes.map(|bytes| changes.archive.locate(&changes.record.bytes(bytes)));
+    old.is_some_and(|old| says_the_same(changes, step, &old))
 }
 
 pub(super) fn keep_whole(undo: &mut Undo) {
