@@ -57,7 +57,7 @@ unpack_packages() (
 )
 
 fetch_servers() {
-  apt_install git-lfs ntfs-3g openssh-client tmux
+  apt_install git-lfs ntfs-3g openssh-client rsync tmux
   unpack_packages "$cache/servers" docker-registry openssh-server
 }
 

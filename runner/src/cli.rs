@@ -58,6 +58,8 @@ pub enum Command {
     Output(c::output::Args),
     /// Run a shell or a command in running sandboxes
     Exec(c::exec::Args),
+    /// Print a Host block that lets ssh, rsync and editors into a sandbox
+    SshConfig(c::ssh_config::Args),
     /// Publish a port of a running sandbox on 127.0.0.1
     Expose(c::expose::Args),
     /// Halt a sandbox, or remove it
@@ -119,6 +121,7 @@ impl Command {
             Self::Wait(args) => c::wait::run(args),
             Self::Output(args) => c::output::run(args),
             Self::Exec(args) => c::exec::run(args),
+            Self::SshConfig(args) => c::ssh_config::run(args),
             Self::Expose(args) => c::expose::run(args),
             Self::Stop(args) => c::stop::run(args),
             Self::List(args) => c::list::run(args),

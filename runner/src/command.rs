@@ -30,6 +30,7 @@ mod panes;
 pub mod plan;
 pub mod schema;
 pub mod settings;
+pub mod ssh_config;
 pub mod stop;
 pub mod supervise;
 pub mod trust;

@@ -4,7 +4,7 @@ use super::Draft;
 use crate::model::{self, Sandbox};
 use crate::spec::{AGENT, Capabilities, Container, Image, Limits, Mount, NETLOCK, Networking, Privileges};
 
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 8] = [
     "prepare",
     "prepare.d/05-surroundings.sh",
     "prepare.d/20-authorities.sh",
@@ -12,6 +12,7 @@ const SCRIPTS: [&str; 7] = [
     "are-own",
     "authorities",
     "java-store",
+    "sshd",
 ];
 
 pub(crate) fn emit(sandbox: &Sandbox, draft: &mut Draft) {

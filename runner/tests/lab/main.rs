@@ -2,6 +2,7 @@
 
 mod agents;
 mod doctor;
+mod editors;
 mod engines;
 mod env_file;
 mod faults;
