@@ -26,6 +26,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub use container::in_folder;
 pub use deployment::Deployment;
 pub use hooks::{Hook, hooks};
 pub use identity::{Identity, label, project_name};
@@ -111,7 +112,7 @@ pub struct HostFacts {
 
 pub fn bind(binding: &Binding, facts: &HostFacts) -> Result<Deployment, Diagnostics> {
     let mut deployment = Deployment::new(binding);
-    container::begin(binding, &mut deployment);
+    container::begin(binding, &facts.network.from_files, &mut deployment)?;
     files::bind(binding, &facts.files, &mut deployment)?;
     agent::bind(binding, &facts.agent, &mut deployment)?;
     workspace::bind(binding, &facts.workspace, &mut deployment)?;

@@ -24,7 +24,8 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Sourced};
 use crate::inputs::Inputs;
 use crate::settings::{AgentSettings, Build, Config, Container, Network, Run, Ssh, Workspace, is_on};
 use crate::value::{
-    CpuLimit, Host, MemorySize, Mtu, Name, PidsLimit, PortMapping, SubnetPool, SwapLimit, Text, VariableName, Version,
+    CpuLimit, Host, MemorySize, Mtu, Name, PathSpec, PidsLimit, PortMapping, SubnetPool, SwapLimit, Text, VariableName,
+    Version,
 };
 
 /// A switch is the origin of the setting that turned it on, or `None`.
@@ -46,7 +47,9 @@ pub struct Sandbox {
     pub limits: Limits,
     pub docker: Option<Docker>,
     pub persist_home: Option<Origin>,
+    pub no_root: Option<Origin>,
     pub environment: BTreeMap<VariableName, Sourced<Text>>,
+    pub environment_files: Vec<Sourced<PathSpec>>,
     /// For each name that the settings have, be that agent enabled or not.
     pub agent_options: BTreeMap<Name, AgentOptions>,
     pub recipes: Recipes,
@@ -94,6 +97,7 @@ impl Sandbox {
             build: Build { allow: _ },
             container,
             environment,
+            environment_files,
             secrets: _,
             agents,
             hooks: _,
@@ -128,6 +132,7 @@ impl Sandbox {
             pids_limit,
             docker,
             persist_home,
+            sudo,
             base_image: _,
             image: _,
             enabled_agents: _,
@@ -160,7 +165,9 @@ impl Sandbox {
             },
             docker: switch(&docker).map(|origin| Docker { origin, uses_cache }),
             persist_home: switch(&persist_home),
+            no_root: sudo.filter(|sudo| !sudo.value).map(|off| off.origin),
             environment,
+            environment_files,
             agent_options: agents.into_iter().map(options).collect(),
             recipes,
             inputs,

@@ -39,7 +39,7 @@ pub use config::{
 pub use enclosing::{Above, is_inherited};
 pub use env_file::{EnvFile, parse_env_file};
 pub use file::{SETTINGS, SettingsFile, decode};
-pub use flag_variables::{HOLE_PROJECT_SETTINGS_FILE, HOLE_SETTINGS_FILE, set_variables};
+pub use flag_variables::{HOLE_PROJECT_SETTINGS_FILE, HOLE_SETTINGS_FILE, file_variables, set_variables};
 pub use gateway::{Proxy, SecretPlace, SecretSource};
 pub use patterns::Patterns;
 pub(crate) use patterns::refuse_direct;

@@ -21,6 +21,7 @@ mod shared_egress;
 mod start;
 pub mod supervisor;
 mod teardown;
+mod workdir;
 
 pub use attach::{attach, enter, has_terminal, own_streams};
 pub use binding::{Request, Wish, preview, preview_with, survey};
@@ -31,3 +32,4 @@ pub use open::{create, reopen};
 pub use pins::find_pin;
 pub use session::{Session, sum_up};
 pub use teardown::{halt, remove, sweep};
+pub use workdir::locate_workdir;

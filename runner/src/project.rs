@@ -11,6 +11,7 @@ mod read;
 mod recipes;
 mod remembered;
 mod stand_ins;
+pub mod variables;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

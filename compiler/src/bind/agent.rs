@@ -37,9 +37,7 @@ pub(crate) fn bind(binding: &Binding, facts: &Facts, deployment: &mut Deployment
 
     deployment.warnings.extend(misspelled_agents(binding));
     state::bind(binding, facts, deployment);
-    let sharing = image::sharing(&sandbox.image, &facts.personal);
-    deployment.banner.push(sharing.clone());
-    deployment.notes.push(sharing);
+    deployment.notes.push(image::sharing(&sandbox.image, &facts.personal));
     Ok(())
 }
 

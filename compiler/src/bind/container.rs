@@ -2,15 +2,21 @@
 
 use super::environment::environment_file;
 use super::{Binding, Deployment, hooks};
+use crate::delivery::{Action, Delivery};
+use crate::diagnostic::Diagnostic;
 use crate::hash::sha256;
 use crate::settings::HookKind;
-use crate::spec::{AGENT, Start};
+use crate::spec::{AGENT, Start, Strings, words};
+
+const SYSTEM_PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Before the other areas, which add to this.
-pub(super) fn begin(binding: &Binding, deployment: &mut Deployment) {
+pub(super) fn begin(binding: &Binding, from_files: &Strings, deployment: &mut Deployment) -> Result<(), Diagnostic> {
+    keep_from_root(binding, deployment)?;
     let expansion = binding.expansion();
     let asked = binding.sandbox().environment.iter();
-    deployment.user_environment = asked.map(|(name, text)| (name.to_string(), text.expand(&expansion))).collect();
+    deployment.user_environment = from_files.clone();
+    deployment.user_environment.extend(asked.map(|(name, text)| (name.to_string(), text.expand(&expansion))));
     deployment.environment = deployment.user_environment.clone();
     let user = binding.user;
     for (name, value) in [("HOME", &user.home), ("USER", &user.name), ("LOGNAME", &user.name)] {
@@ -18,6 +24,33 @@ pub(super) fn begin(binding: &Binding, deployment: &mut Deployment) {
     }
     deployment.environment.extend(binding.identity.variables());
     deployment.prestart = hooks::hooks(binding, HookKind::Prestart);
+    Ok(())
+}
+
+/// Root readies the container again after the agent has run in it. The image's variables lead into the agent's home.
+fn keep_from_root(binding: &Binding, deployment: &mut Deployment) -> Result<(), Diagnostic> {
+    let Some(origin) = &binding.sandbox().no_root else { return Ok(()) };
+    if binding.user.uid == 0 {
+        let fix = match binding.user.mapped_to_root {
+            true => "rootless Docker makes you root in every container: use Podman, or a Docker that runs as root",
+            false => "run hole as another user",
+        };
+        return Err(Diagnostic::error("`container.sudo` is off, but you are root in the sandbox").at(origin).hint(fix));
+    }
+    let variables = binding.user.variables().into_iter().map(|(name, value)| format!("{name}={value}"));
+    let clean = words(["/usr/bin/env", "-i", SYSTEM_PATH, "HOME=/root", "HOLE_NO_ROOT=1"]).into_iter().chain(variables);
+    if let Some(Delivery { action: Action::Run(prepare), .. }) = deployment.deliveries.get_mut(AGENT) {
+        prepare.splice(0..0, clean);
+    }
+    Ok(())
+}
+
+/// `command`, or else a shell, in a folder that the agent may have removed.
+pub fn in_folder(folder: Option<&str>, command: &[String]) -> Vec<String> {
+    let Some(folder) = folder else { return command.to_vec() };
+    let script = r#"cd -- "$0" 2>/dev/null || { echo "hole: the sandbox has no folder $0; give another --workdir" >&2; exit 125; }
+        exec -- "${@:-bash}""#;
+    [&words(["bash", "-c", script, folder]), command].concat()
 }
 
 /// After the other areas.

@@ -37,8 +37,6 @@ pub struct Deployment {
     pub warnings: Vec<Diagnostic>,
     /// What this machine adds, a line each, for the plan.
     pub notes: Vec<String>,
-    /// Lines shown at each start.
-    pub banner: Vec<String>,
     /// Stands for the mounts that depend on the started agent; a running container cannot change them.
     pub layout: String,
     /// The project and all that is mounted like it. The Docker sidecar has these too.
@@ -73,7 +71,6 @@ impl Deployment {
             environment: Strings::new(),
             warnings: Vec::new(),
             notes: Vec::new(),
-            banner: Vec::new(),
             layout: String::new(),
             workspace_mounts: Vec::new(),
             user_environment: Strings::new(),

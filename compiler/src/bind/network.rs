@@ -31,6 +31,8 @@ pub struct Facts {
     pub held: BTreeSet<String>,
     /// What the commands and files of `from` gave, by `Injection::id`.
     pub fetched: BTreeMap<String, String>,
+    /// The variables of `environmentFiles`. One that names a secret is its value.
+    pub from_files: BTreeMap<String, String>,
     /// Needed once a secret is live, a host has rules, or a login stays outside.
     pub authority: Option<Authority>,
     pub proxy: Option<Reach>,

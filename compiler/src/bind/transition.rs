@@ -26,6 +26,9 @@ pub fn transition(old: &Bundle, new: &Bundle, user: &User) -> Transition {
         Transition::NewSandbox("its workspace")
     } else if agent_tag(&old_tags) != agent_tag(&new_tags) || before.image.prebuilt != after.image.prebuilt {
         Transition::NewSandbox("its image")
+    } else if before.no_root.is_none() && after.no_root.is_some() {
+        // What the agent did as root may give it root again.
+        Transition::NewSandbox("that its agent has had root")
     } else if before.subnet_pool != after.subnet_pool {
         Transition::NewSandbox("its networks")
     } else if !containers(old).eq(containers(new))

@@ -26,7 +26,7 @@ pub(crate) fn emit(sandbox: &Sandbox, draft: &mut Draft) {
         privileges: Privileges {
             // NET_RAW would let root write packets past netlock's rules; MKNOD is of no use to an agent.
             capabilities: Capabilities::UsualWithout(&["NET_RAW", "MKNOD"]),
-            can_rise: true,
+            can_rise: sandbox.no_root.is_none(),
             ..Privileges::default()
         },
         limits: Limits {

@@ -65,7 +65,12 @@ impl Config {
     /// The variables that decide which of the host's files are read, mounted or hidden.
     fn path_variables(&self) -> impl Iterator<Item = VariableName> {
         let files = &self.files;
-        let mounts = files.include.keys().chain(self.libraries.keys()).flat_map(|path| path.variables());
+        let mounts = files
+            .include
+            .keys()
+            .chain(self.libraries.keys())
+            .chain(self.environment_files.iter().map(|it| &it.value))
+            .flat_map(|path| path.variables());
         let patterns = files
             .exclude
             .iter()

@@ -34,6 +34,8 @@ section! {
         pub container: Container,
         /// Variables to set in the sandbox. `$VAR` in a value is read from the host.
         pub environment: BTreeMap<VariableName, Sourced<Text>>,
+        /// Files of `NAME=VALUE` lines to set in the sandbox, read at each start. A later file wins, and `environment` over all.
+        pub environment_files: Vec<Sourced<PathSpec>>,
         /// Host variables that the gateway adds to requests, while the sandbox sees only a placeholder.
         pub secrets: BTreeMap<VariableName, Sourced<Secret>>,
         /// Settings for each agent, by its name.
@@ -149,6 +151,8 @@ section! {
         pub ca_certificates: Vec<Sourced<PathSpec>>,
         /// Keep the sandbox's home folder between this project's runs.
         pub persist_home: Option<Sourced<bool>>,
+        /// Let the agent become root in its container. Default: true.
+        pub sudo: Option<Sourced<bool>>,
     }
 }
 

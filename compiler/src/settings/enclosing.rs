@@ -103,8 +103,11 @@ impl Above {
     }
 }
 
-/// Lowers each limit to that of `outer`, whose origins go through `mark`.
+/// Lowers each limit, and `sudo`, to that of `outer`, whose origins go through `mark`.
 pub(super) fn tighten_limits(own: &mut Container, outer: Container, mark: fn(Origin) -> Origin) {
+    if let Some(off) = outer.sudo.filter(|sudo| !sudo.value && own.sudo.as_ref().is_none_or(|own| own.value)) {
+        own.sudo = Some(Sourced::new(false, mark(off.origin)));
+    }
     // With no limit on swap, the engines allow as much of it as of memory.
     let twice = |memory: &Sourced<MemorySize>| {
         Some(memory.with(memory.bytes().saturating_mul(2).to_string().parse::<SwapLimit>().ok()?))

@@ -1,4 +1,4 @@
-//! The files of `--env-file`, in Compose's dialect but with nothing expanded. They hold secrets, so no message quotes
+//! The files of `--env-file` and `environmentFiles`, in Compose's dialect but with nothing expanded. They hold secrets, so no message quotes
 //! them.
 //!
 //! The grammar is spelled out because the dotenv crates read other dialects: they expand `$` from the process's
@@ -26,8 +26,10 @@ static STATEMENT: LazyLock<Regex> = LazyLock::new(|| {
 
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\(?:0[0-3][0-7]{2}|.)").expect("the pattern is valid"));
 
-/// A file of `--env-file` as it was found.
+/// A file as it was found.
 pub struct EnvFile<'a> {
+    /// The flag or the key that names it.
+    pub by: &'static str,
     pub named: &'a Path,
     pub real: &'a Path,
     /// Where the links lie that lead to it.
@@ -38,17 +40,16 @@ pub struct EnvFile<'a> {
 impl EnvFile<'_> {
     /// The agent can write a file or a link in the project, so neither may bring in anything of the host's.
     pub fn variables(&self, project: &Path) -> Result<Vec<(VariableName, Option<String>)>, Diagnostics> {
-        let shown = self.named.to_string_lossy();
+        let (by, shown) = (self.by, self.named.to_string_lossy());
         if let Some(link) = self.links.iter().find(|link| link.starts_with(project)) {
-            let cause =
-                format!("--env-file {shown} is reached through {}, a link that an agent can set", link.display());
+            let cause = format!("{by} {shown} is reached through {}, a link that an agent can set", link.display());
             return Err(Diagnostic::error(cause)
                 .hint(format!("if you mean {}, name that", self.real.display()))
                 .into());
         }
         let variables = parse_env_file(&SettingsFile::new(Scope::Flag, &shown, self.bytes)?)?;
         if let Some((name, _)) = variables.iter().find(|(_, value)| value.is_none() && self.real.starts_with(project)) {
-            let cause = format!("--env-file {shown} asks for your own ${name}, and an agent can write that file");
+            let cause = format!("{by} {shown} asks for your own ${name}, and an agent can write that file");
             return Err(Diagnostic::error(cause)
                 .hint(format!("delete that line; if you mean it, pass --env {name}"))
                 .into());

@@ -1,12 +1,32 @@
-//! The variables of `--env` and `--env-file`. Their values are secrets, which no message quotes.
+//! The variables of `--env`, `--env-file` and `environmentFiles`. Their values are secrets, which no message quotes.
 
 use std::collections::BTreeMap;
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Sourced};
 use crate::value::VariableName;
 
 pub const HOLE_SETTINGS_FILE: &str = "HOLE_SETTINGS_FILE";
 pub const HOLE_PROJECT_SETTINGS_FILE: &str = "HOLE_PROJECT_SETTINGS_FILE";
+
+const FIXED_HOME: &str = "HOME cannot be set: the sandbox's home has the path of yours";
+
+/// Those of `environmentFiles`, each with the origin of its file's name. An agent may have written them, so unlike those
+/// of flags they never pass for the `host`'s own.
+pub fn file_variables(
+    given: Vec<Sourced<(VariableName, Option<String>)>>,
+    host: &BTreeMap<String, String>,
+    is_overridden: impl Fn(&VariableName) -> bool,
+) -> Result<BTreeMap<String, String>, Diagnostic> {
+    let set = |Sourced { value: (name, value), origin }: Sourced<(VariableName, Option<String>)>| {
+        let fault = match value.or_else(|| host.get(name.as_str()).cloned()) {
+            Some(value) if name.as_str() != "HOME" => return Ok((name.to_string(), value)),
+            Some(_) => FIXED_HOME,
+            None => "a line of this file has no value, and the host has no variable of that name",
+        };
+        Err(Diagnostic::error(fault).at(&origin).hint("change that line of the file"))
+    };
+    given.into_iter().filter(|it| !is_overridden(&it.value.0)).map(set).collect()
+}
 
 /// Lays the variables of files, and then the `typed` words of `--env`, over the host's. Gives their names.
 pub fn set_variables(
@@ -21,9 +41,7 @@ pub fn set_variables(
     }
     let set = |(name, value): (VariableName, Option<String>)| {
         match (name.as_str(), value) {
-            ("HOME", _) => {
-                return Err(Diagnostic::error("HOME cannot be set: the sandbox's home has the path of yours"));
-            }
+            ("HOME", _) => return Err(Diagnostic::error(FIXED_HOME)),
             (HOLE_SETTINGS_FILE | HOLE_PROJECT_SETTINGS_FILE, Some(_)) => {
                 let cause = format!("--env and --env-file cannot set {name}, which chooses hole's settings");
                 return Err(Diagnostic::error(cause).hint("set it in your shell instead"));

@@ -93,7 +93,7 @@ impl Config {
         let limits = require.container.clone();
         let container = &mut require.container;
         (container.memory_limit, container.memory_swap_limit) = (None, None);
-        (container.cpu_limit, container.pids_limit) = (None, None);
+        (container.cpu_limit, container.pids_limit, container.sudo) = (None, None, None);
         tighten_limits(&mut self.container, limits, |origin| origin);
         if container.enabled_agents.is_some() {
             (self.container.enabled_agents, self.run.added_agent) = (None, None);

@@ -49,6 +49,7 @@ pub fn check(sandbox: &Sandbox) -> Result<(), Diagnostics> {
                 "hole never writes a password or the value of a host variable to a file"
             }
             Kind::HostVariable => "hole never writes the value of a host variable to a file",
+            Kind::EnvironmentFile => "hole never copies the values in such a file to another",
             Kind::SetupHost | Kind::CleanupHost => "hole runs the host hooks",
             Kind::PrivateWorkspace | Kind::RemoteClone => "hole fills and guards a private workspace",
             Kind::Ssh => "hole holds the SSH key",
@@ -74,7 +75,7 @@ pub fn variables(sandbox: &Sandbox, host: &Strings) -> Strings {
         .collect()
 }
 
-pub fn export(binding: &Binding, facts: &HostFacts) -> Result<Export, Diagnostics> {
+pub fn export(binding: &Binding, facts: &HostFacts, workdir: Option<&str>) -> Result<Export, Diagnostics> {
     check(binding.sandbox())?;
     if facts.network.proxy.as_ref().is_some_and(|reach| reach.route == Route::Relay) {
         let error =
@@ -95,7 +96,7 @@ pub fn export(binding: &Binding, facts: &HostFacts) -> Result<Export, Diagnostic
         let mount = Mount::host(format!("{}/deliveries/{name}", binding.folder), DELIVERIES).read_only();
         deployment.spec.container(name).mounts.push(mount);
     }
-    let text = compose(binding, &deployment).to_literal_yaml()?;
+    let text = compose(binding, &deployment, workdir).to_literal_yaml()?;
     files.insert(COMPOSE.to_owned(), format!("{HEADER} {}.\n{text}", binding.bundle.digest()).into_bytes());
     Ok(Export { files, deployment })
 }
@@ -145,11 +146,11 @@ fn keep_from_the_agent(folder: &str, deployment: &mut Deployment) -> Result<(), 
 
 fn as_user(binding: &Binding) -> Vec<String> {
     let (uid, gid) = (binding.user.uid.to_string(), binding.user.gid.to_string());
-    words(["setpriv", "--reuid", &uid, "--regid", &gid, "--clear-groups", ENTER])
+    words(["/usr/bin/setpriv", "--reuid", &uid, "--regid", &gid, "--clear-groups", ENTER])
 }
 
 /// It has none of hole's labels, or hole would sweep its containers away as abandoned.
-fn compose(binding: &Binding, deployment: &Deployment) -> Compose {
+fn compose(binding: &Binding, deployment: &Deployment, workdir: Option<&str>) -> Compose {
     let Deployment { site, spec, .. } = deployment;
     let names = Names {
         image: &|folder| site.image(&Image::Built(folder.to_owned())),
@@ -165,7 +166,7 @@ fn compose(binding: &Binding, deployment: &Deployment) -> Compose {
         let healthy = |other: &String| (other.clone(), yaml(json!({"condition": "service_healthy"})));
         service.depends_on = deployment.deliveries.keys().filter(is_awaited).map(healthy).collect();
         if name == AGENT {
-            service.entrypoint = [load.clone(), as_user(binding)].concat();
+            service.entrypoint = [load.clone(), as_user(binding), bind::in_folder(workdir, &[])].concat();
             service.command = deployment.command.clone();
             (service.init, service.stdin_open, service.tty) = (true, true, true);
         } else if deployment.deliveries.contains_key(name) {

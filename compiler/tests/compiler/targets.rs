@@ -91,7 +91,7 @@ fn the_bundles_compose_file_has_the_privileges_and_limits_that_the_engine_is_ask
 
 #[test]
 fn an_export_and_the_engine_agree_on_privileges_limits_mounts_and_networks() {
-    let export = bound(&bundle(SETTINGS), |binding, facts| export::export(binding, facts).unwrap());
+    let export = bound(&bundle(SETTINGS), |binding, facts| export::export(binding, facts, None).unwrap());
     let (deployment, site) = (&export.deployment, &export.deployment.site);
     let compose: Value = serde_yaml::from_slice(&export.files["compose.yaml"]).unwrap();
     assert_eq!(entries(&compose["services"]).count(), 8);

@@ -101,6 +101,8 @@ fn open(home: &Home, mut args: Args) -> Result<Option<Session>> {
         return Err(ui::hint(cause, fix));
     }
 
+    let workdir = args.request.workdir.as_ref().map(|typed| lifecycle::locate_workdir(typed.as_ref(), &project));
+    args.request.workdir = workdir.transpose()?;
     if let (Some(name), None) = (&args.request.name, &kept) {
         announce_new(home, name, &project, source.is_some())?;
     }

@@ -32,6 +32,9 @@ pub struct Args {
     /// Mount the project even if it holds your home folder, ~/.hole or the engine's socket
     #[arg(long)]
     allow_broad_mount: bool,
+    /// Start the agent in this folder of the project
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    workdir: Option<PathBuf>,
     /// Arguments for the agent, passed as they are
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<String>,
@@ -43,6 +46,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let project =
         admission::admit_if(&home, &args.sandbox, &args.admission, |it| Ok(export::check(it.bundle.sandbox())?))?;
     let lowered = project.bundle.sandbox();
+    let workdir = args.workdir.map(|typed| lifecycle::locate_workdir(&typed, &project)).transpose()?;
     let request =
         Request { arguments: args.arguments, allow_broad_mount: args.allow_broad_mount, ..Request::default() };
     // What `apply` would refuse is no better in an export.
@@ -70,7 +74,7 @@ pub fn run(args: Args) -> Result<Exit> {
         let mut facts = lifecycle::survey(&home, &binding)?;
         facts.network.has_loopback_relay = false;
         network::equip(&binding, &mut facts.network)?;
-        Ok(export::export(&binding, &facts)?)
+        Ok(export::export(&binding, &facts, workdir.as_deref())?)
     })?;
     ui::warnings(&deployment.warnings);
     let left_out = || project.variables.keys().filter(|name| !variables.contains_key(*name));

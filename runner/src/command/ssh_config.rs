@@ -37,9 +37,12 @@ pub fn run(args: Args) -> Result<Exit> {
     let home = Home::locate()?;
     let instance = registry::find(&home, &args.name)?;
     let (id, key) = (instance.id(), key(&home)?);
-    let public = fs::read_to_string(key.with_extension("pub")).with_context(|| format!("cannot read {}.pub", key.display()))?;
+    let public =
+        fs::read_to_string(key.with_extension("pub")).with_context(|| format!("cannot read {}.pub", key.display()))?;
     let mut proxy = own_command(&home)?;
-    proxy.extend(["exec", id, "--", "bash", "/opt/hole/sshd"].into_iter().chain(public.split_whitespace()).map(Into::into));
+    proxy.extend(
+        ["exec", id, "--", "bash", "/opt/hole/sshd"].into_iter().chain(public.split_whitespace()).map(Into::into),
+    );
     let lines = [
         format!("User {}", instance.record.user.name),
         format!("ProxyCommand {}", shlex::try_join(proxy.iter().map(String::as_str))?),
@@ -65,7 +68,9 @@ fn key(home: &Home) -> Result<PathBuf> {
 fn generate(key: &Path) -> Result<()> {
     let mut keygen = Command::new("ssh-keygen");
     keygen.args(["-q", "-t", "ed25519", "-N", "", "-C", "", "-f"]).arg(key).stdin(Stdio::null());
-    let output = keygen.output().map_err(|error| ui::hint(format_args!("cannot run ssh-keygen: {error}"), "install OpenSSH's client"))?;
+    let output = keygen
+        .output()
+        .map_err(|error| ui::hint(format_args!("cannot run ssh-keygen: {error}"), "install OpenSSH's client"))?;
     ensure!(output.status.success(), "ssh-keygen failed: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(())
 }

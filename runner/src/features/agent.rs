@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Bound, Feature};
 use crate::instance::{Instance, Watch};
-use crate::project::StandIns;
+use crate::project::{StandIns, variables};
 use crate::store::{self, Home, Stored};
 
 pub struct Agent;
@@ -48,6 +48,7 @@ impl Feature for Agent {
         let agents = &binding.sandbox().recipes.agents;
         let candidates = agents.iter().flat_map(|agent| state::shared_files(home.path(), agent));
         facts.agent.shared = candidates.filter(|path| path.exists()).collect();
+        facts.network.from_files = variables::of_settings(binding.sandbox(), &binding.expansion())?;
         // They only explain the image, and a stored bundle runs whatever state they are in.
         let global = StandIns::of(binding.variables).read_global(home, Scope::Global).ok().flatten();
         facts.agent.personal =

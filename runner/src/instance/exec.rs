@@ -46,6 +46,11 @@ impl Instance {
         })
     }
 
+    /// For the agent and the user's commands. hole's own run in the project.
+    pub fn in_workdir(&self, command: &[String]) -> Vec<String> {
+        bind::in_folder(self.record.workdir.as_deref().filter(|it| *it != self.record.identity.project), command)
+    }
+
     /// Runs `command` with no terminal. It ends with its reader, and with this process.
     pub fn run(&self, command: &[impl AsRef<str>], streams: Streams) -> Result<Exit> {
         let exec = Exec { command: ["sh", "-c", ANNOUNCE, ENTER].map(str::to_owned).into(), ..self.as_user(command)? };
@@ -89,7 +94,8 @@ impl Instance {
 
     fn end_group(&self, group: &Group) {
         let Some(Some(group)) = group.get() else { return };
-        let kill = Exec::as_root(self.container(AGENT), &["bash", "-c", &format!("kill -s TERM -- -{group}")]);
+        let kill =
+            Exec::as_root(self.container(AGENT), &["/bin/bash", "-p", "-c", &format!("kill -s TERM -- -{group}")]);
         self.engine.output(&kill, Some(ENDS_WITHIN)).map_or_else(log::debug, drop);
     }
 }

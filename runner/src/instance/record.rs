@@ -39,6 +39,9 @@ pub struct Record {
     pub pins: Pins,
     pub allow_broad_mount: bool,
     pub dump_network: bool,
+    /// Where the agent and `hole exec` start, if not in the project.
+    #[serde(default)]
+    pub workdir: Option<String>,
     /// When it was last started.
     pub started: jiff::Timestamp,
     /// Whether an agent could ever run in a kept one. Until then it holds nothing of the user's.
@@ -83,6 +86,7 @@ impl Record {
             pins: Pins::default(),
             allow_broad_mount: false,
             dump_network: false,
+            workdir: None,
             started: jiff::Timestamp::now(),
             has_run: false,
             layout: String::new(),
@@ -126,7 +130,7 @@ mod tests {
         let mut read = serde_json::to_value(Record::load(fixture.as_ref()).unwrap().unwrap()).unwrap();
         assert_eq!(read.as_object_mut().unwrap().remove("revision").unwrap(), 0);
         assert_eq!(read.as_object_mut().unwrap().remove("profiles").unwrap(), serde_json::json!([]));
-        (read["format"], read["workdir"]) = (1.into(), read["project"].clone());
+        read["format"] = 1.into();
         assert_eq!(read, std::fs::read_to_string(fixture).unwrap().parse::<serde_json::Value>().unwrap());
     }
 }

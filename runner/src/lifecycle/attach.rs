@@ -28,6 +28,7 @@ pub fn has_terminal() -> bool {
 
 /// Runs `command` as the sandbox's user, or a shell if it is empty, and gives its exit code. It ends with this process.
 pub fn enter(instance: &Instance, command: &[String]) -> Result<Exit> {
+    let command = &instance.in_workdir(command);
     let outcome = with_notices(instance, || match has_terminal() {
         true if instance.has_this_guard() => in_terminal(instance, command),
         true => instance.engine.exec_in_terminal(&instance.as_user(command)?, Stdio::inherit()).map(Exit::of_command),

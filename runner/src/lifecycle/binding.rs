@@ -32,6 +32,9 @@ pub struct Request {
     /// Keep the sandbox under this name after the agent exits, or enter the one that has it
     #[arg(long, value_name = "NAME")]
     pub name: Option<Name>,
+    /// Start the agent in this folder of the project
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    pub workdir: Option<String>,
     /// Arguments for the agent, passed as they are
     #[arg(last = true, value_name = "ARGS")]
     pub arguments: Vec<String>,
@@ -65,6 +68,7 @@ impl Wish<'_> {
             args: self.args.clone(),
             pins: request.pins.clone(),
             allow_broad_mount: earlier.allow_broad_mount || request.allow_broad_mount,
+            workdir: request.workdir.clone().or(earlier.workdir.clone()),
             dump_network: request.dump_network_access,
             ..earlier.clone()
         }

@@ -49,7 +49,7 @@ pub(super) fn spawn(instance: &Instance, claim: Claim, command: &[String], is_vi
     keeper.stdin(OwnedFd::from(theirs)).stdout(claim.file).stderr(log::share().map_or_else(Stdio::null, Stdio::from));
     keeper.spawn().context("cannot start the keeper of the agent's terminal")?;
     drop(keeper);
-    let order = Order { task: claim.task, command: command.to_vec(), size: console::size(), is_viewed };
+    let order = Order { task: claim.task, command: instance.in_workdir(command), size: console::size(), is_viewed };
     let answered = link.write_all((serde_json::to_string(&order)? + "\n").as_bytes()).and(link.read_exact(&mut [0]));
     answered.context("the keeper of the agent's terminal has ended; see the run log under ~/.hole/logs")?;
     Ok(link)

@@ -103,6 +103,9 @@ fn enter(life: &Life, wish: &Wish) -> Result<Session> {
         let command = change::move_to(life, &instance, wish)?;
         return Ok(Session { instance, command, single_run: None });
     }
+    if was.workdir != instance.record.workdir {
+        Record { workdir: instance.record.workdir.clone(), ..was.clone() }.save_in(&instance.home)?;
+    }
     let command = bind::command(&BindingParts::new(&instance, &project.bundle, wish).binding())?;
     Ok(Session { instance, command, single_run: None })
 }

@@ -86,7 +86,6 @@ fn deploy(instance: &mut Instance, bundle: &mut Bundle, facts: &HostFacts, wish:
         let mut deployment = bind::bind(&parts.binding(), facts)?;
         if is_first {
             ui::warnings(&deployment.warnings);
-            deployment.banner.iter().for_each(|line| ui::say(format_args!("hole: {}", ui::printable(line))));
         }
         let remains = resume::Remains::of(instance)?;
         images::provide(instance, wish.project, &deployment, wish.request.rebuild && is_first, remains.has_files())?;

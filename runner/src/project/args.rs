@@ -5,15 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hole_compiler::model::recipe::{self, Kind};
-use hole_compiler::settings::{EnvFile, Library, Overrides, Run, Selection, Ssh, Workspace, set_variables};
+use hole_compiler::settings::{Library, Overrides, Run, Selection, Ssh, Workspace, set_variables};
 use hole_compiler::value::{
     Branch, CpuLimit, Expansion, ImageRef, MemorySize, Name, PathSpec, PortMapping, VariableName,
 };
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::read::read_real;
-use super::{PolicyArgs, StandIns, host_variables, locate, recipes};
+use super::{PolicyArgs, StandIns, host_variables, locate, recipes, variables};
 use crate::store::Home;
 use crate::{host, ui};
 
@@ -220,10 +219,7 @@ impl SandboxArgs {
     fn environment(&self, dir: &Path, variables: &mut BTreeMap<String, String>) -> Result<Vec<VariableName>> {
         let mut given = Vec::new();
         for path in &self.env_files() {
-            let (real, bytes) =
-                read_real(path).with_context(|| format!("cannot read --env-file {}", path.display()))?;
-            let links = host::links_on_the_way(path).unwrap_or_default();
-            given.extend(EnvFile { named: path, real: &real, links: &links, bytes: &bytes }.variables(dir)?);
+            given.extend(variables::of_flag(path, dir)?);
         }
         given.extend(self.forgotten().into_iter().map(|name| (name, Some(String::new()))));
         Ok(set_variables(given, &self.env, variables)?)

@@ -30,13 +30,18 @@ fn ssh_reaches_the_sandbox_and_lends_it_nothing() {
     user.write("serve.pl", "use IO::Socket; $s = IO::Socket::INET->new(LocalAddr => '127.0.0.1:8000', Listen => 1); print {$s->accept} 'inside' while 1");
     let forward = format!("{port}:127.0.0.1:8000");
     let _tunnel = user.command("ssh").args(["-F", "../config", "-L", &forward, "hole-box", "perl serve.pl"]).spawn();
-    eventually("the port leads inside", || user.sh(&format!("cat </dev/tcp/127.0.0.1/{port}")).stdout, |it| it == "inside");
+    eventually(
+        "the port leads inside",
+        || user.sh(&format!("cat </dev/tcp/127.0.0.1/{port}")).stdout,
+        |it| it == "inside",
+    );
     ssh(&format!("hole-box {listening}")).success().stdout_has(":1F40");
 
     let has_agent = "'echo ${SSH_AUTH_SOCK-none}'";
     user.sh(&format!("ssh-agent sh -c {has_agent}")).success().lacks("none");
     user.sh("ssh -F ../config -G hole-box").stdout_has("forwardagent no");
-    user.sh(&format!("ssh-agent ssh -F ../config -A -o IdentityAgent=SSH_AUTH_SOCK hole-box {has_agent}")).stdout_is("none");
+    user.sh(&format!("ssh-agent ssh -F ../config -A -o IdentityAgent=SSH_AUTH_SOCK hole-box {has_agent}"))
+        .stdout_is("none");
     ssh(&format!("-o ExitOnForwardFailure=yes -R 9000:127.0.0.1:{port} hole-box true")).code(255);
 
     user.hole("exec box -- sudo rm /usr/sbin/sshd").success();

@@ -1,6 +1,7 @@
 //! The built binary and a real engine, in the lab.
 
 mod agents;
+mod confinement;
 mod doctor;
 mod editors;
 mod engines;

@@ -29,7 +29,7 @@ state=/var/lib/hole-git
 # A copy, for `git config --global` to write to.
 if [[ -e /run/hole/git/global ]] && ! cmp -s /run/hole/git/global "$state/global.delivered"; then
   for copy in global global.delivered; do
-    install -m 644 -o "$HOLE_UID" -g "$HOLE_GID" /run/hole/git/global "$state/$copy"
+    install -T -m 644 -o "$HOLE_UID" -g "$HOLE_GID" /run/hole/git/global "$state/$copy"
   done
 fi
 

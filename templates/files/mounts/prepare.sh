@@ -25,6 +25,8 @@ if ((!seen)); then
 fi
 
 owner=$HOLE_UID:$HOLE_GID
+# shellcheck source=/dev/null
+source /opt/hole/are-own
 
 in_tree() {
   local tree
@@ -38,8 +40,8 @@ in_tree() {
 made=/opt/hole-files.links
 if [[ -e $made ]]; then
   while read -rd '' link; do
-    [[ ! -L $link ]] || rm -- "$link"
-    [[ ! -e $link.hole-covered ]] || mv -nT -- "$link.hole-covered" "$link" || true
+    [[ ! -L $link ]] || within "${link%/*}" rm -- "${link##*/}"
+    [[ ! -e $link.hole-covered ]] || within "${link%/*}" mv -nT -- "${link##*/}"{.hole-covered,} || true
   done <"$made"
   rm "$made"
 fi
@@ -47,7 +49,7 @@ for ((at = 0; at < ${#links[@]}; at += 2)); do
   link=${links[at]}
   printf '%s\0' "$link" >>"$made"
   [[ -d ${link%/*} ]] || mkdir -p -- "${link%/*}"
-  ln -sT --backup=simple --suffix=.hole-covered -- "${links[at + 1]}" "$link"
+  within "${link%/*}" ln -sT --backup=simple --suffix=.hole-covered -- "${links[at + 1]}" "${link##*/}"
 done
 
 # The parents of every mount and link under the home, but for those that are the host's own folders.
@@ -61,4 +63,6 @@ done < <(
   findmnt --raw --noheadings --output TARGET
   printf '%s\n' "${links[@]//\\/\\\\}"
 )
-((${#parents[@]} == 0)) || chown -h -- "$owner" "${!parents[@]}"
+for parent in "${!parents[@]}"; do
+  within "${parent%/*}" chown -h -- "$owner" "${parent##*/}"
+done

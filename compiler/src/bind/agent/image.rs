@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::model::{Choice, Image, ImageChoices};
 
-/// One line for the banner. `personal` is what a project without settings would get.
+/// One line for the plan. `personal` is what a project without settings would get.
 pub(super) fn sharing(image: &Image, personal: &ImageChoices) -> String {
     if let Some(image) = &image.prebuilt {
         return format!("image: {image}, prebuilt, so nothing is installed");

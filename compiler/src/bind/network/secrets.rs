@@ -39,7 +39,7 @@ fn value<'a>(binding: &Binding<'a>, facts: &'a Facts, injection: &Injection) -> 
     let applies = injection.agent.as_ref().is_none_or(|agent| agent == binding.agent);
     let value = match injection.secret.from {
         Some(_) => facts.fetched.get(&injection.id()),
-        None => binding.variables.get(injection.variable.as_str()),
+        None => [&facts.from_files, binding.variables].iter().find_map(|all| all.get(injection.variable.as_str())),
     };
     value.map(|it| it.trim()).filter(|it| applies && !it.is_empty())
 }

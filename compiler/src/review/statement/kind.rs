@@ -27,6 +27,7 @@ pub enum Kind {
     LocalState,
     PersistHome,
     HostVariable,
+    EnvironmentFile,
     Environment,
 
     Unrestricted,
@@ -64,6 +65,7 @@ pub enum Kind {
     HostPrestart,
     CleanupHost,
     Limit,
+    NoRoot,
 
     Loosened,
     Lifted,
@@ -144,6 +146,7 @@ impl Kind {
             Kind::LocalState => (Inside, "--local", "state", "keeps the agents' state in the project"),
             Kind::PersistHome => (Grant, "container.persistHome", "home", "keeps the sandbox's home folder between runs"),
             Kind::HostVariable => (Grant, "environment, agents.*.args", "host variable", "copies variables of your shell into the sandbox"),
+            Kind::EnvironmentFile => (Grant, "environmentFiles", "variables from", "copies the variables in these files into the sandbox"),
             Kind::Environment => (Inside, "environment", "variable", "sets variables in the sandbox"),
 
             Kind::Unrestricted => (Grant, "--unrestricted-network", "UNFILTERED", "turns the network filter off"),
@@ -181,6 +184,7 @@ impl Kind {
             Kind::HostPrestart => (Grant, "hooks.prestart", "at each start", "copies a script from outside the project into the sandbox"),
             Kind::CleanupHost => (Grant, "hooks.cleanupHost", "ON HOST after", "runs a script as you, outside the sandbox, when that stops"),
             Kind::Limit => (Restrict, "container limits", "limit", "caps what the agent's container may use"),
+            Kind::NoRoot => (Restrict, "container.sudo", "no root", "keeps the agent from becoming root"),
 
             Kind::Loosened => (Grant, "your own settings", "loosened", "are overridden where they restrict the sandbox"),
             Kind::Lifted => (Grant, "the settings of a project around or in this one", "lifted", "do not restrict the sandbox as they did"),

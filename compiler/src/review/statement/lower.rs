@@ -38,7 +38,9 @@ pub fn of(sandbox: &Sandbox) -> Vec<Statement> {
         limits,
         docker,
         persist_home,
+        no_root,
         environment,
+        environment_files,
         agent_options,
         recipes,
         inputs,
@@ -62,6 +64,8 @@ pub fn of(sandbox: &Sandbox) -> Vec<Statement> {
         }
     }
     list.switch(Kind::PersistHome, "kept between this project's runs", persist_home);
+    list.switch(Kind::NoRoot, "no sudo, and no other way to root", no_root);
+    list.each(Kind::EnvironmentFile, environment_files);
     for (name, value) in environment {
         list.add(Kind::Environment, name, Terms::Value(value.to_string()), &value.origin);
         list.host_variables(value);

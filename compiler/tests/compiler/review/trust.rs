@@ -86,6 +86,7 @@ fn what_leaves_the_sandbox_is_asked_of_a_project_and_never_of_the_user() {
         (json!({"container": {"image": "images.test/agent:1"}}), "images.test/agent:1"),
         (json!({"container": {"stacks": ["go"]}}), "go"),
         (json!({"container": {"persistHome": true}}), "kept between"),
+        (json!({"environmentFiles": ["~/.aws/keys.env"]}), "~/.aws/keys.env"),
         (json!({"container": {"enabledAgents": ["aider"]}}), "aider"),
         (json!({"environment": {"A": "x${AWS_SECRET_ACCESS_KEY}"}}), "$AWS_SECRET_ACCESS_KEY"),
         (json!({"agents": {"claude": {"args": ["$TOKEN"]}}}), "$TOKEN"),

@@ -70,7 +70,13 @@ fn a_file_or_a_link_that_an_agent_can_write_brings_in_nothing_of_the_hosts() {
         ("/home/.env", Some("/app/link"), "A=1", Some("a link that an agent can set")),
     ] {
         let links = Vec::from_iter(link.map(Into::into));
-        let file = EnvFile { named: ".env".as_ref(), real: real.as_ref(), links: &links, bytes: text.as_bytes() };
+        let file = EnvFile {
+            by: "--env-file",
+            named: ".env".as_ref(),
+            real: real.as_ref(),
+            links: &links,
+            bytes: text.as_bytes(),
+        };
         match (file.variables("/app".as_ref()), refusal) {
             (Ok(variables), None) => assert_eq!(variables.len(), 1),
             (Err(error), Some(words)) => assert!(error.to_string().contains(words), "{error}"),

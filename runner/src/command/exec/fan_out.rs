@@ -33,7 +33,10 @@ fn run_in(instance: &Instance, command: &[String], width: usize) -> Result<Exit>
     thread::scope(move |scope| {
         scope.spawn(move || copy_marked(errors, io::stderr(), mark));
         scope.spawn(move || ui::note_output(copy_marked(output, io::stdout(), mark)));
-        instance.run(command, Streams { input: None, output: &mut to_output, errors: &mut to_errors, deadline: None })
+        instance.run(
+            &instance.in_workdir(command),
+            Streams { input: None, output: &mut to_output, errors: &mut to_errors, deadline: None },
+        )
     })
 }
 

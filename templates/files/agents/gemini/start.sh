@@ -23,7 +23,7 @@ defaults=$(jq -n --arg method "$method" --slurpfile shared "$shared" '
 place=/etc/hole-gemini-defaults.json
 write=(tee "$place")
 ((EUID == 0)) || write=(sudo -n "${write[@]}")
-if "${write[@]}" <<<"$defaults" >/dev/null; then
+if "${write[@]}" <<<"$defaults" &>/dev/null; then
   export GEMINI_CLI_SYSTEM_DEFAULTS_PATH=$place
 fi
 exec "$@"

@@ -8,6 +8,8 @@ list=/run/hole/agent-state
 owner=$HOLE_UID:$HOLE_GID
 
 if [[ ${1:-} != --as-user ]]; then
+  # shellcheck source=/dev/null
+  source /opt/hole/are-own
   while read -r kind path target; do
     if [[ $kind == shared && $path == /* ]]; then
       mkdir -p "${path%/*}"
@@ -16,7 +18,8 @@ if [[ ${1:-} != --as-user ]]; then
       # The engine made the parents of the mount as root.
       while [[ $path == */* ]]; do
         path=${path%/*}
-        chown -h "$owner" "$HOLE_USER_HOME/$path"
+        place=$HOLE_USER_HOME/$path
+        within "${place%/*}" chown -h -- "$owner" "${place##*/}"
       done
     fi
   done <"$list"
