@@ -38,6 +38,7 @@ from measure import (
     whole,
 )
 from teams import filtered_build, learn, policy
+from unattended import background, many
 
 PLAIN_HOST, KEYED_HOST = "site.test", "api.site.test"
 DOWNLOAD_BYTES = 500_000_000
@@ -361,7 +362,7 @@ def memory(samples: int) -> None:
 
 
 def main() -> None:
-    alone = start, large_start, enter, kept, plan, sizes, exclusions, files, clones, network, memory
+    alone = start, large_start, enter, kept, background, many, plan, sizes, exclusions, files, clones, network, memory
     groups = {group.__name__: group for group in (*alone, policy, learn, filtered_build)}
     parser = argparse.ArgumentParser(prog="lab/bench")
     parser.add_argument("--samples", type=int, default=11)

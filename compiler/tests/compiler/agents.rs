@@ -269,7 +269,7 @@ fn the_banner_says_whose_image_it_is_and_why() {
         (r#"{"container": {"image": "team/agent:1"}}"#, &plain, "team/agent:1, prebuilt, so nothing is installed"),
     ] {
         let bundle = compile(PERSONAL, project, selection, Inputs::default()).unwrap();
-        let banner = deploy(&bundle, "/p", "shell", |_| ()).banner;
-        assert!(banner.iter().any(|line| *line == format!("image: {expected}")), "{banner:?}");
+        let notes = deploy(&bundle, "/p", "shell", |_| ()).notes;
+        assert!(notes.iter().any(|line| *line == format!("image: {expected}")), "{notes:?}");
     }
 }

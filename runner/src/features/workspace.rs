@@ -6,6 +6,7 @@ mod clone;
 pub mod contents;
 mod deploy_key;
 mod fetch;
+mod glance;
 mod login;
 mod program;
 mod repository;
@@ -25,6 +26,7 @@ use serde::{Deserialize, Serialize};
 
 pub use clone::inherit;
 pub use fetch::fetch;
+pub use glance::Glance;
 pub use service::is_workspace_volume;
 pub use unsaved::Unsaved;
 
@@ -125,16 +127,14 @@ impl Feature for Workspace {
     }
 }
 
-/// The branch that the agent of a running sandbox is on.
-pub fn branch(instance: &Instance) -> Option<String> {
-    let command = instance.as_user(&["git", "symbolic-ref", "--short", "HEAD"]).ok()?;
-    let answer = instance.engine.output(&command, Some(PROBE_DEADLINE)).ok()?;
-    Some(answer.lines().next()?.chars().take(255).collect())
+/// The quick half of `is_private`.
+pub fn has_record(instance: &Instance) -> bool {
+    Record::path(&instance.folder()).exists()
 }
 
 /// Whether the sandbox has a workspace of its own.
 pub fn is_private(instance: &Instance) -> bool {
-    Record::path(&instance.folder()).exists()
+    has_record(instance)
         || (instance.record.kept && instance.bundle().is_ok_and(|it| it.sandbox().workspace != Kind::Mounted))
 }
 

@@ -158,10 +158,9 @@ fn end_in(file: &File) -> State {
 
 impl Claim {
     /// `exit` is `None` unless the agent has ended by itself. Past its deadline, nothing that it started runs on.
-    pub fn end(self, instance: &Instance, exit: Option<Exit>) -> State {
-        let at = Timestamp::now();
+    pub fn end(self, instance: &Instance, exit: Option<Exit>, at: Timestamp) -> State {
         let state = match exit {
-            _ if self.task.is_overdue() => State::TimedOut { at },
+            _ if self.task.deadline.is_some_and(|deadline| deadline <= at) => State::TimedOut { at },
             Some(Exit(code)) => State::Finished { code, at },
             None => State::Interrupted { at: Some(at) },
         };

@@ -13,6 +13,7 @@ use hole_compiler::spec::AGENT;
 
 use super::keeper;
 use crate::engine::Streams;
+use crate::features::workspace::Glance;
 use crate::instance::task::{State, Task};
 use crate::instance::{Instance, notices};
 use crate::terminal::console::{self, Parting};
@@ -34,6 +35,7 @@ pub fn enter(instance: &Instance, command: &[String]) -> Result<Exit> {
         true => instance.engine.exec_in_terminal(&instance.as_user(command)?, Stdio::inherit()).map(Exit::of_command),
         false => own_streams(|streams| instance.run(command, streams)),
     });
+    Glance::outdate(instance);
     let has_failed = !matches!(outcome, Ok(Exit::FINE));
     if matches!(outcome, Ok(KILLED)) {
         // The engine knows of a container's end a moment after its commands'.

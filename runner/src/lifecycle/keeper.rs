@@ -18,8 +18,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use hole_compiler::terminal::{Input, Size};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::features::workspace::Glance;
 use crate::host::{self, variable::HOLE_HOME};
 use crate::instance::task::{self, Claim, Task};
 use crate::instance::{Instance, notices, output, registry};
@@ -31,6 +33,7 @@ const SOCKET: &str = "terminal";
 /// A viewer that takes no output for this long is let go, or it would hold the agent up.
 const VIEWERS_READ_WITHIN: Duration = Duration::from_secs(5);
 const STORE_WITHIN: Duration = Duration::from_millis(100);
+const GLANCE_EVERY: Duration = Duration::from_secs(30);
 const MOST_UNSTORED: usize = 256 << 10;
 
 #[derive(Serialize, Deserialize)]
@@ -106,12 +109,29 @@ pub fn keep(home: &Home, id: &str) -> Result<()> {
         listener.incoming().flatten().for_each(|it| listen_to(it, false, events.clone(), keyboard.clone()))
     });
     claim.file.sync_all().unwrap_or_else(log::debug);
+    glance_now_and_then(instance.clone());
 
-    let exit = keeper.serve(&inbox);
+    let (exit, ended) = (keeper.serve(&inbox), Timestamp::now());
     keeper.save();
     keeper.store.stored.sync().unwrap_or_else(log::debug);
-    claim.end(&instance, exit);
+    // Whoever waits lists next, and a viewer wants the prompt back.
+    if keeper.viewers.is_empty() && !claim.task.is_overdue() {
+        Glance::take(&instance);
+    } else {
+        Glance::outdate(&instance);
+    }
+    claim.end(&instance, exit, ended);
     Ok(())
+}
+
+fn glance_now_and_then(instance: Instance) {
+    Glance::outdate(&instance);
+    thread::spawn(move || {
+        loop {
+            thread::sleep(GLANCE_EVERY);
+            Glance::take(&instance);
+        }
+    });
 }
 
 fn run_agent(

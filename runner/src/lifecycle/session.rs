@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use hole_compiler::spec::{AGENT, SIDECAR};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::supervisor::Supervisor;
 use super::{Request, attach, change, keeper, teardown};
@@ -101,7 +101,7 @@ impl Session {
 
     fn run_here(&self, claim: Claim) -> Result<Exit> {
         let outcome = attach::enter(&self.instance, &self.command);
-        match claim.end(&self.instance, outcome.as_ref().ok().copied()) {
+        match claim.end(&self.instance, outcome.as_ref().ok().copied(), Timestamp::now()) {
             State::TimedOut { .. } => {
                 notices::show_new(&self.instance);
                 Ok(Exit::TIMED_OUT)

@@ -6,6 +6,7 @@ use std::thread;
 use anyhow::{Context, Result};
 
 use crate::engine::{Streams, at_once};
+use crate::features::workspace::Glance;
 use crate::instance::Instance;
 use crate::ui::{self, Exit};
 
@@ -16,6 +17,7 @@ const LONGEST_LINE: u64 = 1 << 20;
 pub(super) fn run(instances: &[Instance], command: &[String]) -> Result<Exit> {
     let width = instances.iter().map(|instance| instance.id().len()).max().unwrap_or_default();
     let outcomes = at_once(instances, |instance| run_in(instance, command, width));
+    instances.iter().for_each(Glance::outdate);
     let mut first_failure = None;
     for (instance, outcome) in instances.iter().zip(outcomes) {
         let exit = outcome.with_context(|| format!("cannot run the command in {}", instance.id()))?;

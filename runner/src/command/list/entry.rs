@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::survey::Survey;
 use crate::features::network::report;
+use crate::features::workspace::Glance;
 use crate::features::{agent, ports, workspace};
 use crate::instance::task::{State, Task};
 use crate::instance::{Instance, Phase};
@@ -70,6 +71,13 @@ impl Entry {
         let (containers, task) =
             (survey.containers(instance), Task::last(instance).inspect_err(ui::warn_of).ok().flatten());
         let mounted = survey.project(instance).filter(|_| sandbox.is_some_and(|it| it.workspace == Workspace::Mounted));
+        let glance = match mounted {
+            Some(project) => Glance {
+                branch: project.branch.clone(),
+                changed: project.tally.as_ref().and_then(|tally| tally.changed_by(instance)),
+            },
+            None => Glance::of(instance, survey.has_few_clones),
+        };
         let refusals = report::refusals_since(instance, task.as_ref().map_or(record.started, |(task, _)| task.started));
         Self {
             id: instance.id().to_owned(),
@@ -84,9 +92,7 @@ impl Entry {
             logged_in: recipe.and_then(|recipe| agent::is_logged_in(&instance.home, recipe)),
             ssh: ssh.map(|ssh| if *ssh == Ssh::DeployKey { "deploy-key" } else { "key" }),
             ssh_key_loaded: ssh.map(|_| running && workspace::ssh::is_key_loaded(instance)),
-            branch: running
-                .then(|| mounted.map_or_else(|| workspace::branch(instance), |it| it.branch.clone()))
-                .flatten(),
+            branch: glance.branch.filter(|_| running),
             ports: ports::live(instance).inspect_err(ui::warn_of).unwrap_or_default(),
             project: record.identity.project.clone(),
             workspace: sandbox.map(|it| describe(&it.workspace)),
@@ -95,7 +101,7 @@ impl Entry {
             settings_files: record.settings_files.clone(),
             digest: record.digest.clone(),
             task: task.map(TaskEntry::new),
-            files_changed: mounted.and_then(|project| project.tally.as_ref()?.changed_by(instance)),
+            files_changed: glance.changed,
             refused: refusals.inspect_err(ui::warn_of).iter().flatten().map(|it| it.entry.to_string()).collect(),
         }
     }

@@ -12,7 +12,11 @@ use crate::instance::{Instance, Phase};
 use crate::store::Home;
 use crate::ui;
 
+/// So many can all be asked in the time of one `docker run`.
+const FEW_CLONES: usize = 4;
+
 pub(super) struct Survey {
+    pub has_few_clones: bool,
     /// By the engine's name. One that does not answer is missing.
     containers: BTreeMap<&'static str, Vec<Listed>>,
     projects: BTreeMap<String, Project>,
@@ -34,7 +38,9 @@ impl Survey {
             (path.clone(), Project { branch: workspace::branch_of_project(Path::new(path)), tally })
         };
         let paths: BTreeSet<_> = instances.iter().map(|it| &it.record.identity.project).collect();
+        let mut clones = instances.iter().filter(|it| it.is_running() && workspace::has_record(it));
         Self {
+            has_few_clones: clones.nth(FEW_CLONES).is_none(),
             containers: engines.into_iter().filter_map(list).collect(),
             projects: at_once(paths, project).into_iter().collect(),
         }

@@ -1,0 +1,71 @@
+"""Agents in the background, and getting back to one of many."""
+
+import json
+import os
+import pty
+import signal
+import sys
+import time
+from functools import partial
+
+from measure import APPLY, MARK, docker_run, enter_project, interleave, kept_sandbox, ratio_row, run, whole
+
+SANDBOXES = 50
+LINES = 10_000
+AGENT = f"seq {LINES}; touch \"$0\"; curl -s refused.test; echo '{MARK}'; exec sleep infinity"
+
+
+def to_screen(name: str) -> float:
+    """Milliseconds from the start of `hole attach` until it shows the agent's screen."""
+    start, seen = time.perf_counter(), b""
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.execvp("hole", ["hole", "attach", name])
+    while MARK.encode() not in seen:
+        seen += os.read(terminal, 4096)
+    elapsed = time.perf_counter() - start
+    os.kill(pid, signal.SIGHUP)
+    os.waitpid(pid, 0)
+    os.close(terminal)
+    return elapsed * 1000
+
+
+def until_it_returns(*flags: str) -> float:
+    try:
+        return whole(*APPLY, "--name", "one", *flags)
+    finally:
+        run("hole", "stop", "one", "--rm")
+
+
+def background(samples: int) -> None:
+    enter_project("background", {})
+    measures = (partial(until_it_returns, *flags) for flags in (["--background", "--", "sleep", "infinity"], ["--", "true"]))
+    ours, foreground = interleave(samples, *measures)
+    ratio_row("`hole apply --background`, until it returns", ours, "a start that runs `true`", foreground, 1)
+
+
+def many(samples: int) -> None:
+    """Every other one has a clone. Each agent has changed a file and been refused a host, and is still at work."""
+    enter_project("many", {})
+    run("sh", "-ec", "git init -q; git add -A; git -c user.name=Lab -c user.email=lab@example.com commit -qm first")
+    with kept_sandbox() as image:
+        pass
+    names = [f"task-{number:02}" for number in range(SANDBOXES)]
+    try:
+        for number, name in enumerate(names):
+            run(*APPLY, "--name", name, *["--clone"] * (number % 2), "--background", "--", "bash", "-c", AGENT, name)
+        start = time.perf_counter()
+        while not all(entry["refused"] and entry["filesChanged"] for entry in json.loads(run("hole", "list", "--json"))):
+            if time.perf_counter() - start > 120:
+                sys.exit("the agents have not got to work")
+            time.sleep(1)
+        rows = {
+            "`hole attach`, to the screen": partial(to_screen, names[0]),
+            f"`hole output`, {LINES:,} lines": partial(whole, "hole", "output", names[0]),
+            "`hole list`": partial(whole, "hole", "list"),
+        }
+        plain, *ours = interleave(samples, docker_run(image), *rows.values())
+    finally:
+        run("hole", "destroy", ".", "--yes", "--force")
+    for what, elapsed in zip(rows, ours, strict=True):
+        ratio_row(f"{what}, with {SANDBOXES} sandboxes", elapsed, "`docker run`", plain, 1)
