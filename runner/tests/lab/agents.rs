@@ -1,5 +1,6 @@
 //! The real agents, from npm and PyPI, all in one image and against a scripted model.
 
+mod guide;
 mod logins;
 mod state;
 

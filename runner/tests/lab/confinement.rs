@@ -2,40 +2,42 @@
 
 use serde_json::json;
 
-use crate::support::{User, is_rootless};
+use crate::support::User;
 
 #[test]
 fn without_sudo_neither_a_program_nor_the_next_start_gives_root() {
     let user = User::new();
-    user.write("setup.sh", "sudo install -m 4755 /usr/bin/id /usr/local/bin/root-id; mkdir -p ~/.a/share");
-    let folder = user.mkdir("../shared");
+    user.write("setup.sh", "sudo install -m 4755 /usr/bin/id /usr/local/bin/root-id");
+    let file = user.write("../shared.conf", "");
     let mut settings = json!({
         "hooks": {"setup": [{"script": "setup.sh"}]},
-        "files": {"include": {folder.to_str().unwrap(): "~/.a/share/x"}},
+        "files": {"include": {file.to_str().unwrap(): "~/.a/share/x"}},
         "container": {"stacks": ["node"], "enabledAgents": []},
     });
     user.settings(&settings);
-    user.apply("--name before", "sudo id -u; root-id -u").success().stdout_is("0\n0");
-    user.hole("stop before").success();
-    settings["container"]["sudo"] = false.into();
-    user.settings(&settings);
-    user.apply("--name before", "true").code(125).stderr_has("needs a new sandbox");
-    if is_rootless() && user.engine().run(&["info"]).stdout.contains("rootlesskit") {
-        return drop(user.apply("", "true").code(125).stderr_has("you are root"));
-    }
-
-    // The first is on root's PATH. Through the link, root would hand over /usr/share as a parent of the mount.
+    // The first is on root's PATH. Through the link, root would hand over /usr/share as a folder of the include.
     let plant = r#"
         mkdir -p ~/.local/bin; cd ~/.local/bin
         for name in bash install chown grep; do
             printf '#!/bin/sh\n[ "$(id -u)" != 0 ] || touch /got-root\nexec /usr/bin/%s "$@"\n' $name >$name; chmod +x $name
         done
         mv ~/.a ~/.moved && ln -s /usr ~/.a"#;
+    let gains = "test -e /got-root && echo ran; test -O /usr/share && echo owns; true";
+    user.apply("--name before", &format!("sudo id -u; root-id -u; {plant}")).success().stdout_is("0\n0");
+    user.hole("stop before").success();
+    user.apply("--name before", gains).success().stdout_is("ran\nowns");
+    user.hole("stop before").success();
+    settings["container"]["sudo"] = false.into();
+    user.settings(&settings);
+    user.apply("--name before", "true").code(125).stderr_has("needs a new sandbox");
+
     user.apply("--name box", &format!("! sudo -n true && test $(root-id -u) != 0 && {plant}")).success();
     user.hole("stop box").success();
-    user.apply("--name box", "type -P bash; stat -c %u /usr/share; ls /got-root")
-        .code(2)
-        .stdout_has(".local/bin/bash\n0\n");
+    user.apply("--name box", gains).success().stdout_is("");
+
+    let root = User::new().with_ids(0, 0);
+    root.settings(json!({"container": {"sudo": false}}));
+    root.apply("", "true").code(125).stderr_has("you are root");
 }
 
 #[test]

@@ -98,6 +98,11 @@ impl Terminal {
         self.screen()
     }
 
+    /// `None` while the command runs.
+    pub fn code(&mut self) -> Option<i32> {
+        self.child.try_wait().unwrap().map(|status| status.exit_code() as i32)
+    }
+
     /// Waits for the command to end. The output's stdout is the transcript.
     #[track_caller]
     pub fn wait(&mut self) -> Output {

@@ -35,11 +35,15 @@ def command(request: Json, tool: str) -> str | None:
 
 
 def anthropic(request: Json) -> Iterator[Json]:
+    return anthropic_turn(request, command(request, "Bash"), DONE)
+
+
+def anthropic_turn(request: Json, shell: str | None, last_word: str) -> Iterator[Json]:
     usage = {"input_tokens": 1, "output_tokens": 1}
     message = {"id": "msg_1", "type": "message", "role": "assistant", "model": request["model"], "usage": usage}
     block: Json = {"type": "text", "text": ""}
-    delta: Json = {"type": "text_delta", "text": DONE}
-    if shell := command(request, "Bash"):
+    delta: Json = {"type": "text_delta", "text": last_word}
+    if shell:
         block = {"type": "tool_use", "id": "toolu_1", "name": "Bash", "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": shell})}
     elif (word := task(request, "remember")) and '"name": "mcp__notes__remember"' in json.dumps(request):
