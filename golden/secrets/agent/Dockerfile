@@ -6,9 +6,9 @@ USER root
 ENV LANG=C.UTF-8
 COPY build/apt-install build/run-script /usr/local/bin/
 RUN chmod 755 /usr/local/bin/apt-install /usr/local/bin/run-script
-RUN apt-install ca-certificates curl git git-lfs jq less make nano openssh-client patch procps python3 python3-venv \
-      ripgrep sudo tzdata unzip xz-utils \
- && update-ca-certificates
+RUN apt-install ca-certificates curl git git-lfs jq less make nano openssh-client openssh-server patch procps python3 \
+      python3-venv ripgrep rsync sudo tzdata unzip xz-utils \
+ && rm -f /etc/ssh/ssh_host_* && update-ca-certificates
 # Node and Python would otherwise use lists of their own.
 ENV NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt \
     SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt \

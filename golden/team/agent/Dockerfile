@@ -9,9 +9,9 @@ ARG HOLE_BUILD_IS_FILTERED
 RUN [ -n "$HOLE_BUILD_IS_FILTERED" ] || { echo 'build.allow is set: build this with `hole build`' >&2; exit 1; }
 COPY build/apt-install build/run-script /usr/local/bin/
 RUN chmod 755 /usr/local/bin/apt-install /usr/local/bin/run-script
-RUN apt-install ca-certificates curl git git-lfs jq less make nano openssh-client patch procps python3 python3-venv \
-      ripgrep sudo tzdata unzip xz-utils \
- && update-ca-certificates
+RUN apt-install ca-certificates curl git git-lfs jq less make nano openssh-client openssh-server patch procps python3 \
+      python3-venv ripgrep rsync sudo tzdata unzip xz-utils \
+ && rm -f /etc/ssh/ssh_host_* && update-ca-certificates
 # Node and Python would otherwise use lists of their own.
 ENV NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt \
     SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt \
