@@ -1,6 +1,6 @@
 //! What runs did with each host. It grows with the hosts, and not with the records.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use crate::value::Host;
@@ -17,9 +17,9 @@ pub struct Evidence {
     /// A gateway could not keep every verdict.
     pub has_gaps: bool,
     /// By the name as it was recorded, or else the address.
-    hosts: HashMap<Result<String, Ipv4Addr>, Use>,
+    hosts: BTreeMap<Result<String, Ipv4Addr>, Use>,
     /// The ports that each address was reached on with no filter.
-    unfiltered: HashMap<Ipv4Addr, BTreeSet<u16>>,
+    unfiltered: BTreeMap<Ipv4Addr, BTreeSet<u16>>,
     /// Older records do not say what a name resolved to.
     has_answers: bool,
 }

@@ -83,7 +83,7 @@ impl Reach {
         let connects = match judge(&host) {
             Err(Reason::Denied) => false,
             _ if self.matcher.host_entry(&host).is_some() => is_open && probe.address.is_some(),
-            Ok(()) => is_open || !(lies_in(&SPECIAL) || (lies_in(&PRIVATE) && !is_exact && !self.private_wildcards)),
+            Ok(()) => is_open || (!lies_in(&SPECIAL) && (is_exact || self.private_wildcards || !lies_in(&PRIVATE))),
             Err(reason) => reason == Reason::Unlisted && is_open,
         };
         connects && self.takes(name, &probe.action)

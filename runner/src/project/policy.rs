@@ -51,7 +51,7 @@ pub fn read_policies(named: &[PathBuf], dir: &Path) -> Result<Vec<Policy>> {
     let machines = Path::new(OF_THE_MACHINE);
     let is_absent = |path: &Path| path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
     let folder = machines.parent().unwrap_or(machines);
-    let has_one = !is_absent(folder) && !(folder.is_dir() && is_absent(machines));
+    let has_one = !(is_absent(folder) || (folder.is_dir() && is_absent(machines)));
     let paths = named.iter().map(PathBuf::as_path).chain(has_one.then_some(machines));
     let paths = paths.rev().unique().collect_vec().into_iter().rev();
     let stops = |path: &Path| format!("the policy {} cannot be used, so nothing is permitted", path.display());
