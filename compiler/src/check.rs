@@ -19,6 +19,8 @@ use crate::value::Name;
 pub use finding::{Finding, Rule};
 use room::Room;
 
+const MOST_UNCOMMITTED: usize = 32 << 20;
+
 /// The repair for a bundle that a newer hole compiled.
 pub const UPDATE: &str = "hole update";
 
@@ -76,6 +78,8 @@ pub enum State {
     Skipped,
     Missing,
     Extra,
+    /// The check had failed on so many before it.
+    Unchecked,
     #[serde(untagged)]
     Drifted(Drift),
 }
@@ -118,6 +122,7 @@ impl fmt::Display for State {
         f.write_str(match self {
             State::Current => "is current",
             State::Skipped => "is skipped: it needs personal files",
+            State::Unchecked => "is not checked: too many before it are missing or far behind",
             State::Missing => "is missing",
             State::Extra => "is extra: the settings give no such bundle",
             State::Drifted(Drift::Stale) => {
@@ -143,17 +148,27 @@ pub struct Comparison {
     /// The changes since the base that reach every profile.
     shared: BTreeSet<(diff::Effect, statement::Kind, String)>,
     room_for_breaches: Room,
+    /// How many more bytes have been compiled than were committed, in bundles that fail.
+    uncommitted: usize,
     shared_breaches: BTreeSet<(String, String)>,
 }
 
 impl Comparison {
+    /// Whether to compile no more. A small file with many profiles would otherwise take minutes only to fail again.
+    pub fn has_seen_enough(&self) -> bool {
+        self.uncommitted > MOST_UNCOMMITTED
+    }
+
     pub fn with_committed(&mut self, entry: &mut Entry, committed: Option<&Files>, bundle: &Bundle) {
+        let size = |files: &Files| files.values().map(Vec::len).sum::<usize>();
+        let excess = size(bundle.files()).saturating_sub(committed.map_or(0, size));
         let Some(files) = committed else {
-            entry.state = State::Missing;
+            (entry.state, self.uncommitted) = (State::Missing, self.uncommitted + excess);
             return;
         };
         let Some(drift) = manifest::drift(files, bundle) else { return };
         entry.state = State::Drifted(drift);
+        self.uncommitted += if drift == Drift::Templates { 0 } else { excess };
         if drift == Drift::Conflicted {
             return;
         }

@@ -97,6 +97,11 @@ fn entries(project: &Path, base: Option<&str>, policies: &[Policy]) -> Result<Ve
     let (mut entries, mut comparison) = (Vec::new(), Comparison::default());
 
     for profile in defined.iter().cloned().chain(bundle_folder::present(project)).collect::<BTreeSet<_>>() {
+        if comparison.has_seen_enough() {
+            let entry = Entry::new(bundle_folder::committed(profile.as_ref()), profile.as_ref());
+            entries.push(Entry { state: State::Unchecked, may_be_wider: base.is_some(), ..entry });
+            continue;
+        }
         let own = defined.contains(&profile).then(|| loader.load(profile.as_ref())).transpose()?;
         let profile = profile.as_ref();
         let folder = bundle_folder::in_project(project, profile)?;

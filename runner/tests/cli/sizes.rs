@@ -33,6 +33,16 @@ fn memory_follows_one_profile() {
 }
 
 #[test]
+fn a_check_that_has_failed_does_not_compile_a_thousand_more_bundles() {
+    let user = User::without_engine();
+    user.write("large.sh", "#\n".repeat(1 << 20));
+    let profiles: Map<_, _> = (0..1000).map(|profile| (format!("p{profile}"), json!({}))).collect();
+    user.settings(json!({"hooks": {"prestart": [{"script": "large.sh"}]}, "profiles": profiles}));
+    let report = user.hole("check").code(1).stdout_has("run hole compile").stdout;
+    assert_eq!([" is missing", " is not checked"].map(|it| report.matches(it).count()), [16, 985]);
+}
+
+#[test]
 fn many_ports_of_a_wildcard_are_not_repeated_for_the_names_under_it() {
     let user = User::without_engine();
     let names = (0..300).flat_map(|it| [format!("n{it}.big.test"), format!("*.w{it}.big.test:{}", 61_000 + it)]);

@@ -1,6 +1,6 @@
 //! What `check` found, for people.
 
-use hole_compiler::check::{LeftOut, Report, UPDATE};
+use hole_compiler::check::{LeftOut, Report, State, UPDATE};
 use hole_compiler::diagnostic::escape;
 use hole_compiler::review::diff::{Diff, FileChange};
 use hole_compiler::review::policy::Breach;
@@ -79,7 +79,9 @@ fn findings(report: &Report, notation: &Notation) -> String {
             count => format!("The report is too long for these settings ({count}).{end}"),
         };
     }
-    if !report.policies.is_empty() && report.bundles.iter().all(|entry| entry.obeys_policies()) {
+    if !report.policies.is_empty()
+        && report.bundles.iter().all(|it| it.obeys_policies() && it.state != State::Unchecked)
+    {
         out += &format!("The settings are within {}.{end}", code(&report.policies.join(", ")));
     }
 
