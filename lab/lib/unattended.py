@@ -39,8 +39,11 @@ def until_it_returns(*flags: str) -> float:
 
 def background(samples: int) -> None:
     enter_project("background", {})
-    measures = (partial(until_it_returns, *flags) for flags in (["--background", "--", "sleep", "infinity"], ["--", "true"]))
-    ours, foreground = interleave(samples, *measures)
+    ours, foreground = interleave(
+        samples,
+        partial(until_it_returns, "--background", "--", "sleep", "infinity"),
+        partial(until_it_returns, "--", "true"),
+    )
     ratio_row("`hole apply --background`, until it returns", ours, "a start that runs `true`", foreground, 1)
 
 
@@ -55,7 +58,7 @@ def many(samples: int) -> None:
         for number, name in enumerate(names):
             run(*APPLY, "--name", name, *["--clone"] * (number % 2), "--background", "--", "bash", "-c", AGENT, name)
         start = time.perf_counter()
-        while not all(entry["refused"] and entry["filesChanged"] for entry in json.loads(run("hole", "list", "--json"))):
+        while not all(it["refused"] and it["filesChanged"] for it in json.loads(run("hole", "list", "--json"))):
             if time.perf_counter() - start > 120:
                 sys.exit("the agents have not got to work")
             time.sleep(1)

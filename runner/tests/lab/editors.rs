@@ -9,6 +9,7 @@ fn ssh_reaches_the_sandbox_and_lends_it_nothing() {
     let (mut user, world) = (User::new(), World::new());
     user.hole_home = user.dir.join("a 100% 'odd' home");
     user.set_env("HOLE_HOME", user.hole_home.clone());
+    user.global_settings("{}");
     user.settings(json!({"environment": {"GREETING": "two words"}, "files": {"exclude": [".env"]}}));
     user.write(".env", "secret");
     user.write("../from/file", "copied\n");
