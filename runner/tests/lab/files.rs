@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{User, eventually};
+use crate::support::User;
 
 /// As an editor saves.
 fn replace(user: &User, path: &str, content: &str) {

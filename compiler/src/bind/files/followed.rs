@@ -36,7 +36,7 @@ pub(super) fn choose(binding: &Binding, layout: &Layout, facts: &Facts) -> Vec<F
     let followed = layout.shared.iter().filter_map(|shared| {
         let source = facts.places.sources.get(&shared.named)?;
         source.own_size.filter(|size| *size <= LARGEST)?;
-        let key = sha256(&path_list([&shared.host, &shared.target]));
+        let key = sha256(path_list([&shared.host, &shared.target]));
         Some(Followed {
             way: source.links.iter().chain([&source.real]).cloned().collect(),
             second_name: followed_folder(binding.folder.as_ref()).join(&key[..12]).join(shared.target.file_name()?),

@@ -27,7 +27,7 @@ fn source(path: &Path) -> Option<Source> {
     Some(Source {
         is_folder: about.is_dir(),
         is_special: !about.is_dir() && !about.is_file(),
-        own_size: (about.is_file() && about.uid() == nix::unistd::getuid().as_raw()).then(|| about.len()),
+        own_size: (about.is_file() && about.uid() == nix::unistd::getuid().as_raw()).then_some(about.len()),
         real,
         links: host::links_on_the_way(path)?,
     })
