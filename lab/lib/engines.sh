@@ -10,7 +10,8 @@ host_address() {
     podman) echo 198.51.100.4 ;;
     docker-containerd) echo 198.51.100.5 ;;
     docker-rootless) echo 198.51.100.6 ;;
-    *) fail "LAB_ENGINE is one of podman ${docker_engines[*]}, not $1" ;;
+    kubernetes) host_address docker ;;
+    *) fail "LAB_ENGINE is one of kubernetes podman ${docker_engines[*]}, not $1" ;;
   esac
 }
 
@@ -19,6 +20,10 @@ engine_client() { if [[ $LAB_ENGINE == podman ]]; then echo podman; else echo do
 # use_engine NAME: points the clients at it, and sets `on_host` to the words that run a command there.
 use_engine() {
   local plugins=$cache/plugins/${LAB_COMPOSE:-debian}
+  if [[ $1 == kubernetes ]]; then
+    use_cluster
+    return
+  fi
   LAB_HOST=$(host_address "$1")
   export LAB_ENGINE=$1 LAB_HOST LAB_NAMESPACES=/run/netns/$namespace_prefix
   export LAB_USER=$lab_user DOCKER_HOST=unix://$live/$1/engine.sock

@@ -7,6 +7,7 @@ source "$lab/lib/tools.sh"
 source "$lab/lib/network.sh"
 source "$lab/lib/engines.sh"
 source "$lab/lib/podman.sh"
+source "$lab/lib/cluster.sh"
 source "$lab/lib/images.sh"
 source "$lab/lib/release.sh"
 
@@ -38,6 +39,7 @@ start_lab() {
 stop_lab() {
   local name
   rm -f "$live/ready"
+  stop_cluster
   stop_podman
   for name in "${docker_engines[@]}"; do stop_daemon "$name"; done
   for name in "$live"/pids/*; do stop_daemon "${name##*/}"; done
@@ -64,6 +66,10 @@ ensure_up() {
 }
 
 start_other_engine() {
+  if [[ $LAB_ENGINE == kubernetes ]]; then
+    start_cluster
+    return
+  fi
   [[ -e $live/$LAB_ENGINE.stocked ]] && is_running "$LAB_ENGINE" && return
   start_engine
   carry_images debian:trixie-slim ubuntu:24.04
