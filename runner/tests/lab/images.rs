@@ -57,7 +57,8 @@ fn the_users_own_agent_stack_packages_and_hooks_are_built_in() {
 
     let said = user.hole_command("apply --trust-project -- '$WORD' ''").env("WORD", "two words").run().success();
     let expected = format!(r#"<built in><two words><$WORD><><"$5" \ ${{X}}><12><{}><prestart><sunflower>"#, user.name);
-    said.stdout_is(&expected).stderr_has("this project's own, because of its dependencies, hooks.setup");
+    said.stdout_is(&expected);
+    user.hole("plan").success().stdout_has("this project's own, because of its dependencies, hooks.setup");
 
     user.write(".hole/setup.sh", "echo the hook is broken; exit 3");
     user.hole("apply --trust-project").code(125).stderr_has("the hook is broken");
@@ -100,7 +101,8 @@ fn a_pushed_image_runs_with_no_build_also_for_another_user() {
     let colleague = if is_podman() { colleague } else { colleague.with_ids(4321, 4321) };
     let flags = format!("--image {image}");
     let run = colleague.apply(&flags, "touch ~/tools/mine && ls ~/tools").success();
-    run.stdout_is("mine\nplace").stderr_has("prebuilt").lacks("building the agent image");
+    run.stdout_is("mine\nplace").lacks("building the agent image");
+    colleague.hole(&format!("plan shell {flags}")).success().stdout_has("prebuilt");
     assert!(registry.log().contains("/v2/team/agent/manifests/"));
     assert_mirrored(&colleague, &flags, &colleague.name);
     colleague.hole(&format!("build {flags}")).failure().stderr_has("none to build");
