@@ -62,6 +62,7 @@ impl Starter {
     pub fn personal_sources(&self) -> Vec<Source> {
         let is_asked = |it: &&Ecosystem| match it {
             Ecosystem::Poetry => !self.signs.contains(&Sign::OwnPoetrySource),
+            Ecosystem::Uv => !self.signs.contains(&Sign::OwnUvIndex),
             // Later ones refuse the variables of the first.
             Ecosystem::Yarn => !self.ecosystems.contains(&Ecosystem::Berry),
             _ => true,
@@ -70,6 +71,9 @@ impl Starter {
     }
 
     pub fn read_personal_source(&mut self, source: &Source, text: &str) {
+        if source.unless.is_some_and(|name| self.environment.contains_key(name)) {
+            return;
+        }
         let hosts = source.hosts(text);
         self.answered.extend((!hosts.is_empty()).then_some(source.place));
         self.add_hosts(hosts, &source.to_string());
@@ -123,7 +127,7 @@ impl Starter {
     fn stacks(&self) -> impl Iterator<Item = &'static str> {
         let stacks = self.ecosystems.iter().map(|ecosystem| match ecosystem {
             Ecosystem::Node | Ecosystem::Pnpm | Ecosystem::Yarn | Ecosystem::Berry => "node",
-            Ecosystem::Python => "python",
+            Ecosystem::Python | Ecosystem::Uv => "python",
             Ecosystem::Poetry => "poetry",
             Ecosystem::Rust => "rust",
             Ecosystem::Go => "go",

@@ -15,6 +15,7 @@ pub(super) enum Ecosystem {
     /// Yarn 2 and later.
     Berry,
     Python,
+    Uv,
     Poetry,
     Rust,
     Go,
@@ -30,6 +31,8 @@ pub(super) enum Sign {
     OwnNpmRegistry,
     /// Its sources replace Poetry's default one.
     OwnPoetrySource,
+    /// It, or its lock file, names the index that uv asks.
+    OwnUvIndex,
     GradleWrapper,
     GradleUsesCentral,
 }
@@ -55,7 +58,7 @@ pub(super) struct Findings {
 
 /// `None` for a file that says nothing, whatever its text.
 pub(super) fn read(path: &str, text: &str) -> Option<Findings> {
-    use Ecosystem::{Berry, Dotnet, Go, Gradle, Maven, Node, Pnpm, Poetry, Python, Rust, Yarn};
+    use Ecosystem::{Berry, Dotnet, Go, Gradle, Maven, Node, Pnpm, Poetry, Python, Rust, Uv, Yarn};
     let found = |ecosystems: &[Ecosystem], marks: Marks| Findings::new(ecosystems, hosts(text, marks));
     let within = |ecosystems: &[Ecosystem], parts| Findings::new(ecosystems, hosts(&only(text, parts), ANY_LINE));
     let has = |pattern| !only(text, pattern).is_empty();
@@ -65,7 +68,11 @@ pub(super) fn read(path: &str, text: &str) -> Option<Findings> {
         "package.json" if has(r#""packageManager"\s*:\s*"yarn@"#) => found(&[Node, Yarn], &[]),
         "package.json" if has(r#""packageManager"\s*:\s*"pnpm@"#) => found(&[Node, Pnpm], &[]),
         "package.json" => found(&[Node], &[]),
-        "package-lock.json" | "npm-shrinkwrap.json" => found(&[Node], &["\"resolved\""]),
+        "package-lock.json" | "npm-shrinkwrap.json" => {
+            // npm takes such a commit as an archive.
+            found(&[Node], &["\"resolved\""])
+                .and(has(r#""resolved"\s*:\s*"git[^"]*[/@]github\.com/"#), &["codeload.github.com"])
+        }
         "yarn.lock" if text.contains("__metadata:") => found(&[Node, Berry], &["resolution:"]),
         "yarn.lock" => found(&[Node, Yarn], &["resolved "]),
         "pnpm-lock.yaml" => found(&[Node, Pnpm], &["tarball:", "repo:"]),
@@ -75,15 +82,23 @@ pub(super) fn read(path: &str, text: &str) -> Option<Findings> {
         ".yarnrc" => found(&[Node, Yarn], &["registry"]).with(Sign::OwnNpmRegistry, has(r#"(?m)^"?registry"#)),
         ".yarnrc.yml" => found(&[Node, Berry], NPM_REGISTRY).with(Sign::OwnNpmRegistry, has("(?m)^npmRegistryServer")),
 
-        "pyproject.toml" if has(r"(?m)^\s*\[+tool\.poetry\b") => {
+        "pyproject.toml" if has(r#"(?m)^\s*(?:\[+tool\.poetry\b|build-backend\s*=\s*["']poetry)"#) => {
             let sources = text.matches("[[tool.poetry.source]]").count();
             let lesser = only(text, r#"priority\s*=\s*["'](?:supplemental|explicit)"#).lines().count();
-            within(&[Python, Poetry], PYTHON_INDEXES).with(Sign::OwnPoetrySource, sources > lesser)
+            // That name stands for the default, and takes no address.
+            let keeps_default = has(r#"(?i)\bname\s*=\s*["']pypi["']"#);
+            within(&[Python, Poetry], PYTHON_INDEXES).with(Sign::OwnPoetrySource, sources > lesser && !keeps_default)
         }
-        "pyproject.toml" | "uv.toml" | "Pipfile" => within(&[Python], PYTHON_INDEXES),
+        "poetry.toml" => found(&[Python, Poetry], &[]),
+        "pyproject.toml" | "uv.toml" if name == "uv.toml" || has(r#"(?m)^\s*\[+tool\.uv\b|["']uv_build["']"#) => {
+            let replaces_default = has(r"(?m)^\s*(?:default\s*=\s*true|index-url\s*=)");
+            within(&[Python, Uv], PYTHON_INDEXES).with(Sign::OwnUvIndex, replaces_default)
+        }
+        "pyproject.toml" | "Pipfile" => within(&[Python], PYTHON_INDEXES),
         "setup.py" => found(&[Python], &[]),
         "poetry.lock" => found(&[Python, Poetry], &["url ="]),
-        "uv.lock" | "pdm.lock" | "pylock.toml" => found(&[Python], &["url =", "registry =", "git ="]),
+        "uv.lock" | "pdm.lock" | "pylock.toml" => found(&[Python], &["url =", "registry =", "git ="])
+            .with(Sign::OwnUvIndex, name == "uv.lock" && text.contains("registry =")),
         "Pipfile.lock" => found(&[Python], &["\"url\""]),
         _ if name.ends_with(".txt") && (name.contains("requirements") || path.contains("requirements/")) => {
             Findings::new(&[Python], hosts(&without(text, r"(?m)\s#.*$"), ANY_LINE))
@@ -100,7 +115,7 @@ pub(super) fn read(path: &str, text: &str) -> Option<Findings> {
 
         "pom.xml" => Findings::new(&[Maven], hosts(&only(&without_xml_comments(text), MAVEN_REPOSITORIES), ANY_LINE)),
         "maven-wrapper.properties" => Findings::new(&[Maven], hosts(&text.replace('\\', ""), &["Url="])),
-        "build.gradle" | "build.gradle.kts" | "settings.gradle" | "settings.gradle.kts" => gradle(text),
+        _ if name.ends_with(".gradle") || name.ends_with(".gradle.kts") => gradle(text),
         "gradle-wrapper.properties" => Findings::new(&[Gradle], hosts(&text.replace('\\', ""), &["distributionUrl"]))
             .and(text.contains("//services.gradle.org/"), &GRADLE_RELEASES)
             .with(Sign::GradleWrapper, true),

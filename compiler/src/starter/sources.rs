@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use toml_edit::{DocumentMut, Item};
 
-use super::addresses::{ANY_LINE, Marks, hosts};
+use super::addresses::{ANY_LINE, Marks, NPM_REGISTRY, hosts};
 use super::project::{Ecosystem, regex, without_xml_comments};
 use crate::value::AllowEntry;
 
@@ -19,6 +19,8 @@ pub struct Source {
     marks: Marks,
     /// The variables that make the sandbox's tool do as this text says.
     variables: fn(&str) -> Variables,
+    /// It does not count once this variable is set.
+    pub(super) unless: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -62,12 +64,14 @@ impl Ecosystem {
     /// The one that says most comes first.
     pub(super) fn sources(self) -> Vec<Source> {
         use Place::{Command, Files, Variable};
-        let source = |place, marks, variables| Source { place, marks, variables };
+        let source = |place, marks, variables| Source { place, marks, variables, unless: None };
         let plain = |place, marks| source(place, marks, |_| Vec::new());
         let npm = Command(&["npm", "config", "get", "registry"]);
         match self {
             Self::Node => vec![
                 plain(npm, ANY_LINE),
+                // What differs from npm's defaults, also by a file of the whole machine.
+                source(Command(&["npm", "config", "list"]), NPM_REGISTRY, npmrc),
                 source(Variable("NPM_CONFIG_REGISTRY"), ANY_LINE, |it| set("NPM_CONFIG_REGISTRY", it)),
                 source(Variable("npm_config_registry"), ANY_LINE, |it| set("NPM_CONFIG_REGISTRY", it)),
             ],
@@ -91,7 +95,8 @@ impl Ecosystem {
                 source(Files(".pip/pip.conf"), &["index-url", "index_url"], pip_conf),
                 source(Files(".config/uv/uv.toml"), &["url =", "url="], uv_toml),
             ],
-            // It takes no notice of pip's settings.
+            // These take no notice of pip's settings.
+            Self::Uv => vec![Source { unless: Some("UV_DEFAULT_INDEX"), ..plain(ASK_PIP, &["own:"]) }],
             Self::Poetry => vec![plain(ASK_PIP, &["own:"])],
             Self::Rust => vec![
                 source(Files(".cargo/config.toml"), &["index", "registry"], cargo_config),
@@ -102,6 +107,7 @@ impl Ecosystem {
                 source(Command(&["go", "env", "GOPROXY"]), ANY_LINE, |it| set("GOPROXY", it)),
                 source(Command(&["go", "env", "GOSUMDB"]), BARE, |it| set("GOSUMDB", it)),
                 source(Command(&["go", "env", "GONOSUMDB"]), &[], |it| set("GONOSUMDB", it)),
+                source(Command(&["go", "env", "GONOPROXY"]), &[], |it| set("GONOPROXY", it)),
                 source(Variable("GOPROXY"), ANY_LINE, |it| set("GOPROXY", it)),
                 source(Variable("GOSUMDB"), BARE, |it| set("GOSUMDB", it)),
             ],

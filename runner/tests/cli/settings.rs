@@ -137,7 +137,8 @@ fn init_writes_settings_that_plan_accepts_and_never_overwrites() {
     let npmrc = "\u{feff}//scoped.example/:_authToken=${NPM_TOKEN}\r\n".encode_utf16();
     user.write("../.npmrc", npmrc.flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     user.set_env("NPM_TOKEN", "canary");
-    user.hole("init").success();
+    user.write_script(".venv/bin/npm", "#!/bin/sh\necho https://canary.example/\n");
+    user.sh("PATH=$PWD/.venv/bin:$PATH hole init").success();
 
     let text = user.read(".hole/settings.json");
     for part in [

@@ -172,6 +172,36 @@ fn each_kind_of_project_gets_its_stacks_its_hosts_and_the_way_to_the_user_s_mirr
         (&[("poetry.lock", "")], &[pip], "poetry python | o.example u.example | "),
         (&[("pyproject.toml", pyproject)], &[pip], "poetry python | s.example u.example | "),
         (
+            &[("pyproject.toml", "build-backend = 'poetry.core.masonry.api'")],
+            &[pip],
+            "poetry python | o.example u.example | ",
+        ),
+        (
+            &[("pyproject.toml", &format!("{pyproject}\n[[tool.poetry.source]]\nname = 'PyPI'"))],
+            &[pip],
+            "poetry python | o.example s.example u.example | ",
+        ),
+        (&[("pyproject.toml", "[tool.uv]")], &[pip], "python | o.example u.example | "),
+        (
+            &[("uv.toml", "")],
+            &[pip, ("$UV_DEFAULT_INDEX", "https://v.example")],
+            "python | u.example v.example | UV_DEFAULT_INDEX=https://v.example",
+        ),
+        (
+            &[("uv.toml", ""), ("uv.lock", "registry = \"https://l.example\"")],
+            &[pip],
+            "python | l.example u.example | ",
+        ),
+        (
+            &[("package-lock.json", r#""resolved": "git+ssh://git@github.com/a/b.git#1""#)],
+            &[(
+                "your npm",
+                "; \"global\" config from /etc/npmrc\nregistry = \"https://g.example/\"\n; registry = \"https://old.example\"",
+            )],
+            "node | codeload.github.com g.example github.com:22 | NPM_CONFIG_REGISTRY=https://g.example/",
+        ),
+        (&[("gradle/sources.gradle", gradle)], &[], "gradle | r.example repo.maven.apache.org | "),
+        (
             &[("Cargo.toml", "repository = 'https://home.example'")],
             &[("~/.cargo/config.toml", cargo)],
             "mirrors rust | i.example | CARGO_MIRROR=sparse+https://i.example/ CARGO_REGISTRIES_A_B_INDEX=sparse+https://i.example/",

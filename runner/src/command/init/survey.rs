@@ -1,6 +1,7 @@
 //! Fetches what the starter file is made from.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::env;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -38,7 +39,7 @@ pub(super) fn starter(dir: &Path) -> Result<Starter> {
 
     let (home, sources) = (host::home_folder()?, starter.personal_sources());
     let places = sources.iter().map(|it| it.place).unique();
-    let texts = at_once(places, |place| Ok((place, texts(place, &home, &starter.variables)?)));
+    let texts = at_once(places, |place| Ok((place, texts(place, &home, dir, &starter.variables)?)));
     let texts: HashMap<_, _> = texts.into_iter().collect::<Result<_>>()?;
     for source in &sources {
         texts.get(&source.place).into_iter().flatten().for_each(|text| starter.read_personal_source(source, text));
@@ -79,20 +80,20 @@ fn as_committed(git: &HostGit, dir: &Path, paths: &[&OsStr]) -> Result<Vec<PathB
     Ok(same.map(|(_, path)| path.into()).collect())
 }
 
-fn texts(place: Place, home: &Path, variables: &BTreeMap<String, String>) -> Result<Vec<String>> {
+fn texts(place: Place, home: &Path, dir: &Path, variables: &BTreeMap<String, String>) -> Result<Vec<String>> {
     let files = |glob| -> Result<Vec<_>> {
         let (folder, rest) = Place::below(glob, home, variables);
         let paths = project::glob::matches(&Path::new(&globset::escape(host::text(&folder)?)).join(rest))?;
         Ok(paths.iter().filter_map(|path| Some(format!("{}\n{}", path.display(), text_of(path)?))).collect())
     };
     match place {
-        Place::Command(words) => Ok(Vec::from_iter(output_of(words))),
+        Place::Command(words) => Ok(Vec::from_iter(output_of(words, dir))),
         Place::Variable(name) => Ok(Vec::from_iter(variables.get(name).cloned())),
         Place::Files(glob) if place == CARGO_CACHE && files(glob)?.is_empty() => {
             let scratch = tempfile::tempdir()?;
             let manifest = scratch.path().join("Cargo.toml");
             std::fs::write(&manifest, CARGO_PROBE)?;
-            output_of(&["cargo", "generate-lockfile", "--manifest-path", host::text(&manifest)?]);
+            output_of(&["cargo", "generate-lockfile", "--manifest-path", host::text(&manifest)?], dir);
             files(glob)
         }
         Place::Files(glob) => files(glob),
@@ -103,10 +104,16 @@ fn text_of(path: &Path) -> Option<String> {
     Some(decode(&project::read_file(path).ok()?).into_owned())
 }
 
-/// Runs outside the project, whose files could otherwise make the tool run code.
-fn output_of(words: &[&str]) -> Option<String> {
+/// Runs outside the project, whose files could otherwise make the tool run code, and with no program of the project's,
+/// such as the Python of an active `.venv`.
+fn output_of(words: &[&str], project: &Path) -> Option<String> {
     let (program, arguments) = words.split_first()?;
+    let is_foreign = |it: &PathBuf| {
+        it.is_absolute() && !it.starts_with(project) && it.canonicalize().is_ok_and(|real| !real.starts_with(project))
+    };
+    let path = env::join_paths(env::split_paths(&env::var_os("PATH")?).filter(is_foreign)).ok()?;
     let mut command = Command::new(program);
+    command.env("PATH", path);
     command.args(arguments).current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let child = command.envs(Source::COMMAND_VARIABLES).spawn().ok()?;
     let output = child.controlled_with_output().time_limit(TOOL_DEADLINE).terminate_for_timeout().wait().ok()??;
