@@ -29,6 +29,7 @@ pub fn run(args: Args) -> Result<Exit> {
         return clone::run(&instance, &args.choice, args.discard);
     }
     let subject = args.target.find()?;
+    args.target.mention_private_workspaces("accept")?;
     let paths = subject.as_ref().map(|it| held::paths(&it.archive)).transpose()?.unwrap_or_default();
     let Some(archive) = subject.map(|it| it.archive).filter(|_| !paths.is_empty()) else {
         ui::say("hole: nothing is held");

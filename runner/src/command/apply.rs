@@ -50,9 +50,7 @@ pub fn run(args: Args) -> Result<Exit> {
         return Ok(Exit::FINE);
     }
     if args.background {
-        session.run_in_background(args.timeout)?;
-        ui::say(format_args!("hole: the agent in {0} is at work; `hole attach {0}` joins it", session.id()));
-        return Ok(Exit::FINE);
+        return session.run_in_background(args.timeout).map(|()| Exit::FINE);
     }
     session.run(&args.request, args.timeout)
 }
@@ -75,6 +73,7 @@ fn open(home: &Home, mut args: Args) -> Result<Option<Session>> {
         let fix = "leave out --rebuild; `hole build -r` refreshes the images for new sandboxes";
         return Err(ui::hint(format_args!("the sandbox {} keeps the image that it was made from", kept.id()), fix));
     }
+    let wants_changes = args.sandbox.with_changes;
     let mut sandbox_args = args.sandbox;
     if let Some(earlier) = kept.as_ref().or(source.as_ref()) {
         sandbox_args = sandbox_args.over(&earlier.record.args);
@@ -105,6 +104,12 @@ fn open(home: &Home, mut args: Args) -> Result<Option<Session>> {
     args.request.workdir = workdir.transpose()?;
     if let (Some(name), None) = (&args.request.name, &kept) {
         announce_new(home, name, &project, source.is_some())?;
+    }
+
+    // Last night's command would otherwise put the agent on last night's files, unseen.
+    if let Some(kept) = kept.as_ref().filter(|it| wants_changes && it.record.has_run) {
+        let cause = format!("{} exists already and keeps its files, so --with-changes brings nothing", kept.id());
+        ui::warn_of(&ui::hint(cause, "to start from what you have now, choose a new --name"));
     }
 
     log::open(&home.logs(), project.agent.as_str(), args.request.debug);

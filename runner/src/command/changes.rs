@@ -41,12 +41,19 @@ pub fn run(args: Args) -> Result<Exit> {
     if let Some(instance) = args.target.private_workspace()?.filter(|_| args.run.is_none()) {
         return clone::run(&instance, args.diff, args.json);
     }
-    let Some(subject) = args.target.find()? else {
+    let subject = args.target.find()?;
+    let has_private = !args.json && args.run.is_none() && args.target.mention_private_workspaces("changes")?;
+    let tell_of_nothing = || {
+        if !has_private {
+            ui::say("hole: no sandbox has had this project in the last week, and nothing is held");
+        }
+    };
+    let Some(subject) = subject else {
         match args.json {
             true => {
                 ui::data(ui::plan::json(&json!({"run": null, "changes": [], "held": [], "carried": [], "runs": []}))?)
             }
-            false => ui::say("hole: no sandbox has had this project in the last week, and nothing is held"),
+            false => tell_of_nothing(),
         }
         return Ok(Exit::FINE);
     };
@@ -88,6 +95,8 @@ pub fn run(args: Args) -> Result<Exit> {
     if !others.is_empty() {
         ui::data("Other runs, for --run:\n");
         others.iter().for_each(|it| ui::data(format_args!("  {}  {}\n", it.id, it.by)));
+    } else if changes.is_none() && held.is_empty() {
+        tell_of_nothing();
     }
     Ok(Exit::FINE)
 }

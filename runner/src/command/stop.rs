@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use crate::features::Feature;
 use crate::features::files::Files;
-use crate::features::workspace::Unsaved;
+use crate::features::workspace::{Unsaved, Workspace};
+use crate::instance::task::{State, Task};
 use crate::instance::{Instance, Lease, registry};
 use crate::store::Home;
 use crate::ui::Exit;
@@ -30,7 +31,6 @@ pub fn run(args: Args) -> Result<Exit> {
     let find = |name: &Name| registry::find_or_salvage(&home, name.as_str());
     let instances: Vec<_> = args.names.iter().unique().map(find).try_collect()?;
     if !args.rm {
-        let stop = |instance| halt(instance).map(drop);
         return report("stop", instances.iter().map(|instance| (instance, stop(instance)))).map(|()| Exit::FINE);
     }
     // One that is not to go is not halted either.
@@ -43,6 +43,15 @@ pub fn run(args: Args) -> Result<Exit> {
     });
     let is_refused = refuse(&unsaved);
     removed.map(|()| if is_refused { Exit::NO } else { Exit::FINE })
+}
+
+/// An agent that is cut short has not told what it did to its clone.
+fn stop(instance: &Instance) -> Result<()> {
+    let was_at_work = matches!(Task::last(instance), Ok(Some((_, State::Working))));
+    if halt(instance)?.is_some() && was_at_work {
+        Workspace.finished(&instance.refreshed()).unwrap_or_else(|error| ui::warn_of(&error));
+    }
+    Ok(())
 }
 
 /// Says what would be lost with these sandboxes, if anything.

@@ -28,7 +28,8 @@ pub fn run(args: Args) -> Result<Exit> {
     let subject = args.target.find()?;
     let run = subject.as_ref().map(|it| it.run(args.run.as_deref())).transpose()?.flatten();
     let Some((subject, run)) = subject.zip(run) else {
-        return Err(ui::hint("there is no run to undo", "a run's old bytes are kept for a week"));
+        let fix = "a run's old bytes are kept for a week; `hole changes` lists the runs, for --run";
+        return Err(ui::hint("there is no run to undo", fix));
     };
     if run.is_direct {
         let cause = format!("the run {} had plain mounts, so nothing of it was saved", run.id);

@@ -111,10 +111,11 @@ impl Feature for Workspace {
     }
 
     fn finished(&self, instance: &Instance) -> Result<()> {
-        if is_private(instance) && Work::list(instance)?.files.values().any(work::Change::is_pending) {
-            let (id, count) = (instance.id(), work::changed_files(instance).unwrap_or_default());
+        let Some(work) = is_private(instance).then(|| Work::list(instance)).transpose()? else { return Ok(()) };
+        if let (id, count @ 1..) = (instance.id(), work.pending()) {
             ui::say(format_args!("hole: files: {count} changed; see `hole changes {id}`, and `hole accept {id}`"));
         }
+        work.only_commits().inspect(|it| ui::say(format_args!("hole: {}", ui::printable(it))));
         Ok(())
     }
 

@@ -33,6 +33,8 @@ const SOCKET: &str = "terminal";
 /// A viewer that takes no output for this long is let go, or it would hold the agent up.
 const VIEWERS_READ_WITHIN: Duration = Duration::from_secs(5);
 const STORE_WITHIN: Duration = Duration::from_millis(100);
+/// The pauses double from the first to the second, so that a short task has a count too.
+const FIRST_GLANCE: Duration = Duration::from_secs(4);
 const GLANCE_EVERY: Duration = Duration::from_secs(30);
 const MOST_UNSTORED: usize = 256 << 10;
 
@@ -127,8 +129,8 @@ pub fn keep(home: &Home, id: &str) -> Result<()> {
 fn glance_now_and_then(instance: Instance) {
     Glance::outdate(&instance);
     thread::spawn(move || {
-        loop {
-            thread::sleep(GLANCE_EVERY);
+        for pause in std::iter::successors(Some(FIRST_GLANCE), |last| Some(GLANCE_EVERY.min(*last * 2))) {
+            thread::sleep(pause);
             Glance::take(&instance);
         }
     });

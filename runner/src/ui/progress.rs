@@ -9,10 +9,19 @@ pub struct Progress(ProgressBar);
 
 impl Progress {
     pub fn start(step: &str) -> Self {
-        let bar = ProgressBar::new_spinner().with_prefix(step.to_owned());
-        if bar.is_hidden() {
+        let progress = Self::in_terminal(step);
+        if progress.0.is_hidden() {
             super::say(format_args!("hole: {step}"));
-        } else if let Ok(style) = ProgressStyle::with_template("{spinner} {prefix} ({elapsed}) {wide_msg}") {
+        }
+        progress
+    }
+
+    /// For a step that is always taken, and so is no news in a log.
+    pub fn in_terminal(step: &str) -> Self {
+        let bar = ProgressBar::new_spinner().with_prefix(step.to_owned());
+        if !bar.is_hidden()
+            && let Ok(style) = ProgressStyle::with_template("{spinner} {prefix} ({elapsed}) {wide_msg}")
+        {
             bar.set_style(style);
             bar.enable_steady_tick(Duration::from_millis(120));
         }

@@ -16,6 +16,7 @@ use crate::features::workspace::contents::Content;
 use crate::features::workspace::work::Work;
 use crate::features::workspace::{fetch, project_folder, service};
 use crate::instance::Instance;
+use crate::instance::task::{State, Task};
 use crate::ui::{self, Exit};
 
 /// More lines than any file that is shown has.
@@ -26,6 +27,9 @@ pub(super) fn run(instance: &Instance, choice: &Choice, discard: bool) -> Result
     if !project.is_dir() {
         let fix = format!("put it back, or run this in any repository: {}", service::fetch_command(instance));
         return Err(ui::hint(format_args!("the project {} is gone", project.display()), fix));
+    }
+    if let Ok(Some((_, State::Working))) = Task::last(instance) {
+        ui::warn(format_args!("the agent in {id} is still at work, so its changes may be half made"));
     }
     let (work, archive) = (clone::read(instance)?, Archive::create(&instance.home, project)?);
     let known = work.files.keys().map(|it| project.join(it)).collect_vec();
@@ -52,10 +56,10 @@ pub(super) fn run(instance: &Instance, choice: &Choice, discard: bool) -> Result
     let fetched = fetch(&work).map_err(|error| error.context("nothing was changed"))?;
     let fetched = fetched.map(|remote| format!("; its branches are {remote}/*")).unwrap_or_default();
     match (arrival.apply(&archive)?, arrival.puts().count()) {
-        (Some(run), count) => {
+        (Some(_), count) => {
             let files = if count == 1 { "file" } else { "files" };
             ui::say(format_args!("hole: accepted {count} {files} of {id}, uncommitted{fetched}"));
-            ui::say(format_args!("hole: `hole undo --run {}` takes that back", run.id));
+            ui::say(format_args!("hole: `hole undo {id}` takes that back"));
         }
         (None, _) => ui::say(format_args!("hole: {id} has no file that you lack{fetched}")),
     }

@@ -46,6 +46,7 @@ pub(super) fn run(instance: &Instance, with_diff: bool, as_json: bool) -> Result
     }
     let what = if work.files.is_empty() { " has changed no file" } else { ", since its start:" };
     ui::data(format_args!("The sandbox {}{what}\n", instance.id()));
+    work.only_commits().inspect(|it| ui::say(format_args!("hole: {}", ui::printable(it))));
     for (path, change) in &work.files {
         let remark = match step(path).map(|it| (&it.outcome, it.is_held)) {
             Some((Outcome::Conflict(why, _), _)) => format!("  (conflict: {})", ui::plan::escape_line(why)),

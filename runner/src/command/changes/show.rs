@@ -65,7 +65,8 @@ pub fn named_diff(name: &str, old: &Version, new: &Version, context: usize) {
         ui::data(format_args!("{}\n", hunk.header()));
         for change in hunk.iter_changes() {
             let line = change.value().strip_suffix('\n').unwrap_or(change.value());
-            ui::data(format_args!("{}{}\n", change.tag(), ui::plan::escape_line(line)));
+            let remark = if line == change.value() { "\\ No newline at end of file\n" } else { "" };
+            ui::data(format_args!("{}{}\n{remark}", change.tag(), ui::plan::escape_line(line)));
         }
     }
 }

@@ -40,6 +40,23 @@ impl Target {
         Ok(registry::find(&Home::locate()?, &self.sandbox).ok().filter(workspace::is_private))
     }
 
+    /// For a folder, names the sandboxes whose work `command` passes over there. Says whether there are any.
+    pub fn mention_private_workspaces(&self, command: &str) -> Result<bool> {
+        let home = Home::locate()?;
+        if registry::find(&home, &self.sandbox).is_ok() {
+            return Ok(false);
+        }
+        let (folder, all) = (host::real_path(self.sandbox.as_ref())?, registry::all(&home));
+        let is_here = |it: &&Instance| folder.is_dir() && folder.starts_with(workspace::project_folder(it));
+        let names = all.iter().filter(is_here).filter(|it| workspace::is_private(it)).map(Instance::id).join(", ");
+        if !names.is_empty() {
+            ui::say(format_args!(
+                "hole: for a sandbox with a workspace of its own, run `hole {command} NAME`: {names}"
+            ));
+        }
+        Ok(!names.is_empty())
+    }
+
     /// `None` for a project that no sandbox has mounted.
     pub fn find(&self) -> Result<Option<Subject>> {
         let (home, word) = (Home::locate()?, &self.sandbox);
@@ -51,7 +68,7 @@ impl Target {
         } else if Path::new(word).is_dir() {
             None
         } else {
-            let archive = Archive::all(&home).find(|it| it.runs().iter().any(|run| run.by == *word));
+            let archive = Archive::all(&home).find(|it| it.runs().iter().any(|run| run.is_of(word)));
             let unknown =
                 || ui::hint(format_args!("there is no sandbox or project `{word}`"), "`hole list` shows the sandboxes");
             Some(Subject { archive: archive.ok_or_else(unknown)?, sandbox })
@@ -77,11 +94,11 @@ impl Subject {
             .collect()
     }
 
-    /// The one with this id, or else the agent's last.
+    /// The one with this id, or else the agent's last. That of a private workspace is its last `accept`.
     pub fn run(&self, id: Option<&str>) -> Result<Option<Run>> {
         let mut runs = self.runs().into_iter();
         let Some(id) = id else {
-            return Ok(runs.rfind(|run| run.is_agents() && self.sandbox.as_ref().is_none_or(|it| *it == run.by)));
+            return Ok(runs.rfind(|run| self.sandbox.as_ref().map_or(run.is_agents(), |it| run.is_of(it))));
         };
         let unknown = || {
             ui::hint(format_args!("there is no run `{id}`"), "`hole changes` lists the runs; each is kept for a week")

@@ -37,7 +37,7 @@ pub struct Archive {
 pub struct Run {
     pub id: String,
     pub started: Timestamp,
-    /// A sandbox's id, or `hole accept` or `hole undo`.
+    /// A sandbox's id, or `hole accept`, `hole accept NAME` or `hole undo`.
     pub by: String,
     /// Its mounts were plain, so nothing is known of it.
     pub is_direct: bool,
@@ -71,6 +71,16 @@ fn identity(folder: &Path) -> Option<(u64, SystemTime)> {
 impl Run {
     pub fn is_agents(&self) -> bool {
         !self.by.contains(' ')
+    }
+
+    /// What `by` is when a private workspace's changes arrive.
+    pub fn accepting(sandbox: &str) -> String {
+        format!("hole accept {sandbox}")
+    }
+
+    /// Whether it brought this sandbox's work to the host.
+    pub fn is_of(&self, sandbox: &str) -> bool {
+        self.by == sandbox || self.by == Self::accepting(sandbox)
     }
 
     /// Whether the agent could write a folder of the host's.

@@ -140,7 +140,7 @@ pub(super) fn fill(instance: &Instance, binding: &Binding, origin: Option<&Remot
     let (hidden, border) = Default::default();
     let mut filling = Filling { instance, binding, with_changes, is_related, record, hidden, border };
 
-    let progress = Progress::start("filling the clone");
+    let progress = Progress::in_terminal("filling the clone");
     let leaves_work = thread::scope(|scope| {
         let is_asked = history == History::Project && !with_changes;
         let look = scope.spawn(move || is_asked && project(instance).uncommitted().is_ok_and(|it| !it.is_empty()));

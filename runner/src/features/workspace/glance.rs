@@ -67,6 +67,14 @@ impl Glance {
         Some(glance)
     }
 
+    /// Takes up what a whole reading has counted, which a stopped sandbox also gives.
+    pub(super) fn note_count(instance: &Instance, count: usize) {
+        let current = Self::load(&path(instance, false)).ok().flatten();
+        if let Some(last) = current.or_else(|| (!instance.is_running()).then(Self::default)) {
+            Self { changed: Some(count), ..last }.keep(instance);
+        }
+    }
+
     /// It never makes the folder, which may have gone with the sandbox.
     fn keep(&self, instance: &Instance) -> Option<()> {
         let new = NamedTempFile::new_in(instance.folder()).ok()?;

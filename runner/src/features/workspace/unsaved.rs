@@ -8,7 +8,7 @@ use hole_compiler::bind::workspace::lfs_path;
 use hole_compiler::spec::on_demand::{self, READER};
 use itertools::Itertools;
 
-use super::work::{self, Change, Commits, Work};
+use super::work::{self, Work};
 use super::{Record, project, service};
 use crate::engine::{Streams, at_once};
 use crate::instance::Instance;
@@ -123,17 +123,16 @@ fn commit_and_name(words: &str) -> Result<(&str, &str)> {
 
 /// What the user has accepted, or gave the clone at its start, is not lost with it.
 fn uncommitted(instance: &Instance, count: &str) -> Result<Option<String>> {
+    let (id, count): (_, usize) = (instance.id(), count.parse().context("its report is garbled")?);
     let work = match Work::list(instance) {
-        Ok(work) if !work.files.values().any(Change::is_pending) => work,
-        _ => {
-            return Ok(Some(format!(
-                "uncommitted files: {count}; see `hole changes {0}` and `hole accept {0}`",
-                instance.id()
-            )));
+        Ok(work) if work.pending() == 0 => work,
+        work => {
+            let count = work.map_or(count, |work| work.pending().min(count));
+            return Ok(Some(format!("uncommitted files: {count}; see `hole changes {id}` and `hole accept {id}`")));
         }
     };
     let submodules = Record::of(instance)?.submodules;
-    let inner = work.checkouts.iter().filter(|it| matches!(it.commits, Commits::Ahead | Commits::Adrift));
+    let inner = work.checkouts.iter().filter(|it| it.commits.are_agents());
     let inner = inner.map(|it| it.folder.display().to_string()).filter(|it| !it.is_empty() && !submodules.contains(it));
     Ok(Some(inner.format(", ").to_string())
         .filter(|it| !it.is_empty())

@@ -14,11 +14,10 @@ use serde::{Deserialize, Serialize};
 pub(super) use report::{Checkout, Commits};
 
 use super::contents::{Content, Contents};
-use super::{Record, service};
+use super::{Glance, Record, service};
 use crate::features::files::changes::How;
 use crate::instance::Instance;
-use crate::store::{self, Stored};
-use crate::ui;
+use crate::store::Stored;
 
 pub struct Work {
     pub instance: Instance,
@@ -121,13 +120,27 @@ impl Work {
             files.entry(taken.path.clone()).or_insert_with(unchanged).taken = Some(taken.clone());
         }
         files.retain(|_, it| it.is_pending() || !it.start.stands_for(&it.now));
-        store::write_derived(&count_file(instance), files.len().to_string(), 0o600).unwrap_or_else(ui::log::debug);
+        Glance::note_count(instance, files.values().filter(|it| !it.start.stands_for(&it.now)).count());
         Ok(Self { instance: instance.clone(), files, contents, checkouts: report.checkouts })
     }
 
     /// Without it, all of the workspace's files look new.
     pub fn has_lost_its_start(&self) -> bool {
         self.checkouts.iter().any(|it| it.has_lost_its_start)
+    }
+
+    /// How many files the user has neither accepted nor dropped.
+    pub fn pending(&self) -> usize {
+        self.files.values().filter(|it| it.is_pending()).count()
+    }
+
+    /// What to say of an agent that has left its work on another branch.
+    pub fn only_commits(&self) -> Option<String> {
+        let has_commits = self.checkouts.iter().any(|it| it.folder.as_os_str().is_empty() && it.commits.are_agents());
+        (self.files.is_empty() && has_commits).then(|| {
+            let (id, fetch) = (self.instance.id(), service::fetch_command(&self.instance));
+            format!("the files of {id} are as at its start, but it has commits: `{fetch}` gets them")
+        })
     }
 
     /// Notes that the user has accepted or dropped these files as they are now.
@@ -158,13 +171,4 @@ fn compare(instance: &Instance, contents: &Contents) -> Result<report::Report> {
 /// Whether the user has taken a file with this SHA-256.
 pub(super) fn is_taken(instance: &Instance, sha256: &str) -> bool {
     Contents::only_measured(&instance.folder()).is_kept(sha256)
-}
-
-/// How many files a private workspace had changed when it was last read. It asks no engine; `Work::list` counts anew.
-pub fn changed_files(instance: &Instance) -> Option<usize> {
-    std::fs::read_to_string(count_file(instance)).ok()?.parse().ok()
-}
-
-fn count_file(instance: &Instance) -> PathBuf {
-    instance.folder().join("changed-files")
 }

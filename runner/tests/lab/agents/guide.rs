@@ -11,12 +11,11 @@ use crate::support::{User, eventually, repository};
 
 const OPEN: &str = "```console\n";
 /// What differs between runs and machines, with what the guide shows for it.
-const VARYING: [(&str, &str); 6] = [
+const VARYING: [(&str, &str); 5] = [
     (r"\b\d+[sm] ago", "5s ago"),
     (r"(claude +)\d+[sm] +", "${1}20s     "),
     (r"-[0-9a-f]{6}_sandbox", "-1f2e3d_sandbox"),
     (r"10\.222\.\d+\.0", "10.222.0.0"),
-    (r"\d{8}-\d{6}-[0-9a-f]{4}", "20270102-083000-1f2e"),
     (r"(?m) +$", ""),
 ];
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{inside, listed, start, with_repository};
-use crate::support::User;
+use crate::support::{User, eventually_equals};
 
 /// Every name, mode, link and byte of the project, but git's own files.
 fn snapshot(user: &User) -> String {
@@ -76,6 +76,7 @@ fn uncommitted_work_goes_in_and_the_agents_work_comes_back_whole_or_not_at_all()
                  git log -1 --format=%s hole-a/main; git diff --cached --name-only";
     user.sh(look).success().stdout_is("2\nhello\nmine\nmore\nflat\na\nb\nc\ns3cret\ntwo\ngone\nstaged");
     let after = snapshot(&user);
+    assert!(accepted.contains("`hole undo a`"), "{accepted}");
     user.hole(&format!("{} --yes", accepted.split('`').nth(1).unwrap().trim_start_matches("hole "))).success();
     assert_eq!(snapshot(&user), before);
     user.hole("accept a").success();
@@ -198,4 +199,35 @@ fn a_clone_has_the_submodules_and_the_lfs_content_of_the_host() {
         .stdout_is("leaf-code\nlib-big.bin");
     user.hole("accept b").code(1).stdout_has("conflict code");
     user.hole("stop b --rm --force").success();
+}
+
+#[test]
+fn each_command_of_the_morning_points_to_the_work_and_counts_it_alike() {
+    let user = User::new();
+    user.sh("printf 'a\\nb\\n' >plain; echo tool >tool; echo end >last; echo 'plain eol=crlf' >.gitattributes")
+        .success();
+    let user = with_repository(user);
+    user.sh("git config core.fileMode false; chmod +x tool; echo mine >>README").success();
+    let work = "rm plain tool; printf end >last; echo done; sleep 1000";
+    let started = user.apply("--name a --with-changes --background", work).success();
+    assert_eq!(started.stderr.lines().filter(|it| !it.contains("building")).count(), 1, "{}", started.stderr);
+    eventually_equals(|| user.hole("output a").stdout, "done\n");
+    user.hole("changes").success().stderr_has("`hole changes NAME`: a");
+    user.hole("accept").success().stderr_has("`hole accept NAME`: a");
+    user.hole("changes a --diff").success().stdout_has("-end\n+end\n\\ No newline at end of file\n");
+    user.hole("accept a --file last").success().stderr_has("still at work");
+    user.hole("undo a --yes").success();
+
+    user.hole("stop a").success().stderr_has("hole changes a");
+    assert_eq!(listed(&user, "a")["filesChanged"], 3);
+    user.hole("stop a --rm").code(1).stderr_has("uncommitted files: 2");
+    start(&user, "a", "--with-changes").success().stderr_has("--with-changes brings nothing");
+    // The host's copies differ from a checkout in their line ends and their mode, which is no change of the user's.
+    user.hole("accept a").success().stdout_is("  changed  last\n  deleted  plain\n  deleted  tool");
+    user.hole("stop a --rm").success();
+    user.hole("undo a --yes").success();
+    assert_eq!(user.read("plain"), "a\nb\n");
+
+    let aside = "git switch -qc aside; touch new; git add new; git commit -qm aside; git switch -q main";
+    user.apply("--name a --clone", aside).success().stderr_has("but it has commits: `git fetch hole-a`");
 }

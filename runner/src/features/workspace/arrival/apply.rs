@@ -31,7 +31,7 @@ impl Arrival<'_> {
         for signal in [SIGHUP, SIGINT, SIGTERM] {
             signal_hook::flag::register(signal, Arc::default())?;
         }
-        let (run, mut journal) = archive.begin_own("hole accept", Policy::default())?;
+        let (run, mut journal) = archive.begin_own(&Run::accepting(self.work.instance.id()), Policy::default())?;
         let done = archive.store.lock().map_err(Into::into).and_then(|_alone| self.write(archive, &mut journal));
         let Err(error) = done.and_then(|()| take()) else { return Ok(Some(run)) };
         Err(match take_back(archive, &run) {

@@ -24,6 +24,7 @@ pub(super) fn merge(work: &Work, spot: &Spot, base: &Content, host: &Content, ag
         return match (base, host, agents) {
             (Content::Absent, ..) => conflict("you have another file of that name"),
             (_, Content::Absent, _) => conflict("the agent changed it, and you no longer have it"),
+            (.., Content::Absent) if is_untouched(work, spot, base, host)? => Ok(Outcome::Put(Content::Absent)),
             (.., Content::Absent) => conflict("the agent deleted it, and you have changed it"),
             _ => conflict("you have changed it too"),
         };
@@ -38,10 +39,7 @@ pub(super) fn merge(work: &Work, spot: &Spot, base: &Content, host: &Content, ag
         return Ok(Outcome::Put(file(hosts)));
     }
     let [base, agents] = [base, agents].map(|it| work.contents.version(it, LARGEST_READ));
-    let texts = [Version::at(spot, LARGEST_READ)?, base?, agents?].map(|version| match version {
-        Version::File { bytes, .. } if !bytes.contains(&0) => Some(bytes),
-        _ => None,
-    });
+    let texts = [Version::at(spot, LARGEST_READ)?, base?, agents?].map(text);
     let [Some(ours), Some(mut old), Some(mut theirs)] = texts else {
         return conflict("you have changed it too, and it is no text that can be merged");
     };
@@ -56,6 +54,23 @@ pub(super) fn merge(work: &Work, spot: &Spot, base: &Content, host: &Content, ag
     } else {
         Outcome::Conflict("you changed the same lines".into(), Some(merged))
     })
+}
+
+/// Whether the host's file differs only as two checkouts of one commit may: in its mode, or in its line ends.
+fn is_untouched(work: &Work, spot: &Spot, base: &Content, host: &Content) -> Result<bool> {
+    let (Content::File { bytes: old, .. }, Content::File { bytes: ours, .. }) = (base, host) else { return Ok(false) };
+    if old.stand_for(ours) {
+        return Ok(true);
+    }
+    let texts = [work.contents.version(base, LARGEST_READ)?, Version::at(spot, LARGEST_READ)?].map(text);
+    Ok(matches!(texts, [Some(old), Some(ours)] if with_line_ends(&old, "\n") == with_line_ends(&ours, "\n")))
+}
+
+fn text(version: Version) -> Option<Vec<u8>> {
+    match version {
+        Version::File { bytes, .. } if !bytes.contains(&0) => Some(bytes),
+        _ => None,
+    }
 }
 
 /// As git would, but on copies outside of any project, so that no attribute chooses the program.

@@ -44,6 +44,12 @@ pub enum Commits {
     Adrift,
 }
 
+impl Commits {
+    pub fn are_agents(self) -> bool {
+        matches!(self, Self::Ahead | Self::Adrift)
+    }
+}
+
 pub(super) fn read(contents: &Contents, run: impl FnOnce(Streams) -> Result<i64>) -> Result<Report> {
     let (reader, mut writer) = io::pipe()?;
     thread::scope(|scope| {
