@@ -70,7 +70,7 @@ pub(super) fn read(path: &str, text: &str) -> Option<Findings> {
         "package.json" => found(&[Node], &[]),
         "package-lock.json" | "npm-shrinkwrap.json" => {
             // npm takes such a commit as an archive.
-            found(&[Node], &["\"resolved\""])
+            within(&[Node], r#""resolved"\s*:\s*"[^"]*""#)
                 .and(has(r#""resolved"\s*:\s*"git[^"]*[/@]github\.com/"#), &["codeload.github.com"])
         }
         "yarn.lock" if text.contains("__metadata:") => found(&[Node, Berry], &["resolution:"]),
@@ -99,7 +99,7 @@ pub(super) fn read(path: &str, text: &str) -> Option<Findings> {
         "poetry.lock" => found(&[Python, Poetry], &["url ="]),
         "uv.lock" | "pdm.lock" | "pylock.toml" => found(&[Python], &["url =", "registry =", "git ="])
             .with(Sign::OwnUvIndex, name == "uv.lock" && text.contains("registry =")),
-        "Pipfile.lock" => found(&[Python], &["\"url\""]),
+        "Pipfile.lock" => within(&[Python], r#""(?:url|git|file)"\s*:\s*"[^"]*""#),
         _ if name.ends_with(".txt") && (name.contains("requirements") || path.contains("requirements/")) => {
             Findings::new(&[Python], hosts(&without(text, r"(?m)\s#.*$"), ANY_LINE))
         }

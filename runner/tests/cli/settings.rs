@@ -129,6 +129,7 @@ fn init_writes_settings_that_plan_accepts_and_never_overwrites() {
     user.write(".env", "KEY=1");
     user.write("web/package-lock.json", r#"{"resolved": "https://lock.example/a.tgz"}"#);
     user.write("Cargo.toml", "");
+    user.write("requirements.txt", "six # old line ends\r-i https://returns.example/simple\r");
     user.write("../.cargo/registry/index/index.example-0123/config.json", r#"{"dl": "https://files.example/{crate}"}"#);
     user.write_script(
         "../bin/npm",
@@ -144,6 +145,7 @@ fn init_writes_settings_that_plan_accepts_and_never_overwrites() {
     for part in [
         ".env",
         "lock.example",
+        "returns.example",
         "index.example",
         "files.example",
         "mirror.example",

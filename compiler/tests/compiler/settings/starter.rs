@@ -16,8 +16,8 @@ fn hosts_come_from_lock_files_and_tokens_go_only_where_the_user_s_tools_say() {
     let mut starter = Starter::default();
     starter.secret_files = vec![SecretFile { pattern: ".env", path: ".env".into(), is_committed: false }];
     starter.variables = ["GITHUB_TOKEN", "NPM_TOKEN", "OTHER_TOKEN"].map(|name| (name.into(), "canary".into())).into();
-    let npm = r#""resolved": "https://me:canary@lock.example/a.tgz",
-                 "funding": { "url": "https://funding.example" }, "resolved": "file:../b""#;
+    let npm = r#""resolved": "https://me:canary@lock.example/a.tgz", "funding": { "url": "https://funding.example" },
+                 "resolved": "file:../b""#;
     starter.read_project_file("web\n\"x\"/package-lock.json", npm);
     starter.read_project_file("uv.lock", "sdist = { url = \"https://files.example:8443/a.tar.gz\", size = 1 }");
     starter.read_project_file(

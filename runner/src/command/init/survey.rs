@@ -101,7 +101,7 @@ fn texts(place: Place, home: &Path, dir: &Path, variables: &BTreeMap<String, Str
 }
 
 fn text_of(path: &Path) -> Option<String> {
-    Some(decode(&project::read_file(path).ok()?).into_owned())
+    Some(decode(&project::read_file(path).ok()?).replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Runs outside the project, whose files could otherwise make the tool run code, and with no program of the project's,

@@ -42,7 +42,7 @@ pub(super) fn project_to_clone(binding: &Binding) -> Result<Repository> {
         return Err(ui::hint(
             format_args!("{cause}: it is only a part of the repository {}", root.display()),
             format_args!(
-                "name the whole, and start here: `{top} --clone --workdir {}`",
+                "clone all of it, and start the agent here: `hole apply {top} --clone --workdir {} --name NAME`",
                 shell_line([inside.as_os_str()])?
             ),
         ));
