@@ -1,5 +1,6 @@
 //! Decides about names, ports and requests: for `hole explain`, and in the gateway, which reads it from `rules.toml`.
 
+mod fields;
 pub mod git;
 pub mod login;
 mod refused;
@@ -11,8 +12,9 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
+pub use fields::{Scan, check_form, unreadable};
 pub use refused::Refused;
-pub use request::{BodyCheck, Limit, Request, check_form};
+pub use request::{BodyCheck, Limit, Request};
 
 use crate::value::{Closed, HeaderFormat, HeaderName, Headers, Host, HostName, Ports, QueryName, VariableName};
 use crate::verdict::Reason;

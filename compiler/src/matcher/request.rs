@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use url::form_urlencoded;
 
+use super::fields::{Format, Scan, check_form};
 use super::git::{self, Operation};
 use super::{Matcher, Refused};
 use crate::value::{BranchPattern, HostName, RequestPath, RequestPattern, WEBSOCKET};
@@ -54,6 +54,8 @@ pub enum BodyCheck {
     None,
     /// `check_form`
     Form,
+    /// JSON or parts, of any length.
+    Fields(Scan),
     /// `git::Push`, with the branches of each layer.
     Push(Vec<BTreeSet<BranchPattern>>),
     /// `git::check_download`
@@ -61,9 +63,13 @@ pub enum BodyCheck {
 }
 
 impl Request<'_> {
-    fn values(&self, name: &str) -> impl Iterator<Item = String> {
+    fn written(&self, name: &str) -> impl Iterator<Item = String> {
         let named = self.headers.iter().filter(move |it| it.0 == name);
-        named.map(|it| String::from_utf8_lossy(it.1).trim().to_lowercase())
+        named.map(|it| String::from_utf8_lossy(it.1).trim_ascii().to_owned())
+    }
+
+    fn values(&self, name: &str) -> impl Iterator<Item = String> {
+        self.written(name).map(|it| it.to_lowercase())
     }
 
     /// The method that the rules know it by.
@@ -87,25 +93,19 @@ impl Request<'_> {
         }
     }
 
-    /// Rack reads a body of no type as a form.
-    fn may_be_form(&self) -> bool {
-        let types = self.values("content-type").collect_vec();
-        let is_form = types.is_empty() || types.iter().any(|it| it.is_empty() || it.contains("x-www-form-urlencoded"));
-        self.has_body && self.method == "POST" && is_form
-    }
-}
-
-/// Refuses a form or a query that names another method. PHP reads a dot or a space in a name as `_`.
-pub fn check_form(form: &[u8]) -> Result<(), Refused> {
-    let mut names = form.split(|byte| *byte == b';').flat_map(form_urlencoded::parse).map(|(name, _)| name);
-    let is_override = |name: &str| {
-        let name = name.trim_start().to_lowercase().replace(['.', '-'], "_");
-        let name = name.trim_start_matches('$').split(['[', '\0']).next().unwrap_or_default();
-        ["_method", "_httpmethod", "httpmethod", "x_http_method_override"].contains(&name)
-    };
-    match names.find(|name| is_override(name)) {
-        Some(_) => Err(Refused::ambiguous("a parameter such as `_method` names another method")),
-        None => Ok(()),
+    /// Frameworks look for an override only in a POST.
+    fn check_of_fields(&self) -> Result<BodyCheck, Refused> {
+        if !self.has_body || self.method != "POST" {
+            return Ok(BodyCheck::None);
+        } else if self.written("content_type").next().is_some() {
+            return Err(Refused::ambiguous("it has the header content_type"));
+        }
+        let [types, encodings] = ["content-type", "content-encoding"].map(|name| self.written(name).collect_vec());
+        Ok(match Format::of(&types, &encodings)? {
+            Format::Form => BodyCheck::Form,
+            Format::Scanned(scan) => BodyCheck::Fields(scan),
+            Format::Other => BodyCheck::None,
+        })
     }
 }
 
@@ -130,11 +130,12 @@ impl Matcher {
         if (!pushes.is_empty() || only_downloads) && request.values("content-encoding").next().is_some() {
             return Err(Refused::ambiguous("its body is compressed"));
         }
+        let takes_any_method = |limit: &Limit| limit.requests.iter().any(|pattern| pattern.matches("*", &path));
         Ok(match () {
             () if !pushes.is_empty() => BodyCheck::Push(pushes),
             () if only_downloads => BodyCheck::Download,
-            () if request.may_be_form() => BodyCheck::Form,
-            () => BodyCheck::None,
+            () if method == "POST" && self.limits_of(name).all(takes_any_method) => BodyCheck::None,
+            () => request.check_of_fields()?,
         })
     }
 }

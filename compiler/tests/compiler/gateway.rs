@@ -1,5 +1,6 @@
 //! The allow-list, the files that enforce it, and what is said about it.
 
+mod fields;
 pub mod reference;
 mod rules;
 mod secrets;

@@ -16,6 +16,7 @@ mod origin;
 mod outbound;
 mod packets;
 mod resolver;
+mod scanner;
 mod scrub;
 mod secrets;
 mod splice;

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -23,6 +23,7 @@ use super::inspect::{self, Body, Stopped, TwoLengths, whole};
 use super::logins::{Handling, Watch};
 use super::origin::{LONGEST_HEAD, MOST_HEADERS, Origin};
 use super::outbound::{Failure, Stream};
+use super::scanner::Scanner;
 use super::scrub::{self, Scrubber};
 use super::state::locked;
 use super::tap::Tap;
@@ -98,10 +99,7 @@ impl Session {
         let named = named_host(&request, self.target.address.port());
         let name = self.tls_name.as_ref().or(named.as_ref().ok().and_then(Option::as_ref));
         let method = request.method().clone();
-        let record = |reason| {
-            let method = Some(format!("{:.20}", method.as_str()));
-            self.target.proxy.note(Verdict { method, ..self.target.verdict(name, Some(reason)) });
-        };
+        let record = |reason| note(&self.target, name, &method, reason);
         // What was admitted has its line in the record already.
         let admitted = match (&self.tls_name, &named) {
             (Some(tls_name), Ok(Some(host))) if host == tls_name => Ok(()),
@@ -114,10 +112,15 @@ impl Session {
             Err(Reason::Unlisted) => Err(Refused::new(Reason::Unlisted, "this host is not in network.allow").into()),
             Err(reason) => Err(Refused::from(reason).into()),
         };
-        if let Err(stopped) = checked {
-            return refuse(request, stopped).await;
+        let cut = match checked {
+            Ok(scanner) => scanner.map(|scanner| self.watch_body(name, &mut request, scanner)),
+            Err(stopped) => return refuse(request, stopped).await,
+        };
+        let forwarded = self.forward(name, request).await;
+        if let Some(Refused { why, .. }) = cut.as_deref().and_then(OnceLock::get) {
+            return own_answer(StatusCode::FORBIDDEN, "text/plain", format!("hole: {why}\n"));
         }
-        let why = match self.forward(name, request).await {
+        let why = match forwarded {
             Ok(answer) => return answer,
             Err(Failure::Unreachable(cause)) => format!("the server cannot be reached: {cause}"),
             Err(Failure::Refused(Refused { reason, why })) => {
@@ -131,7 +134,22 @@ impl Session {
         own_answer(StatusCode::SERVICE_UNAVAILABLE, "text/plain", format!("hole: {why}\n"))
     }
 
-    async fn check(&self, name: Option<&HostName>, request: &mut Request<Body>) -> Result<(), Stopped> {
+    /// Gives the place for why the body was cut off. That is recorded even if the server has answered by then.
+    fn watch_body(
+        &self,
+        name: Option<&HostName>,
+        request: &mut Request<Body>,
+        with: Scanner,
+    ) -> Arc<OnceLock<Refused>> {
+        let cut = Arc::new(OnceLock::new());
+        let (why, target, name, method) = (cut.clone(), self.target.clone(), name.cloned(), request.method().clone());
+        *request.body_mut() = inspect::watched(std::mem::take(request.body_mut()), with, move |refused| {
+            note(&target, name.as_ref(), &method, why.get_or_init(|| refused).reason)
+        });
+        cut
+    }
+
+    async fn check(&self, name: Option<&HostName>, request: &mut Request<Body>) -> Result<Option<Scanner>, Stopped> {
         let policy = self.target.proxy.policy();
         // The first would lead onwards, and the second would send a secret or a password back.
         let has_more = self.tls_name.is_some() || self.origin.hands_over(&policy, name, request).is_some();
@@ -146,7 +164,7 @@ impl Session {
             }
         }
         let has_two_lengths = self.has_two_lengths.swap(false, Ordering::Relaxed);
-        let Some(name) = name.filter(|name| policy.matcher.is_limited(name)) else { return Ok(()) };
+        let Some(name) = name.filter(|name| policy.matcher.is_limited(name)) else { return Ok(None) };
         if has_two_lengths && request.headers().contains_key(TRANSFER_ENCODING) {
             return Err(Refused::ambiguous("it has both a length and a transfer encoding").into());
         }
@@ -193,6 +211,11 @@ impl Session {
             (None, _) => Ok(answer),
         }
     }
+}
+
+fn note(target: &Target, name: Option<&HostName>, method: &Method, reason: Reason) {
+    let method = Some(format!("{:.20}", method.as_str()));
+    target.proxy.note(Verdict { method, ..target.verdict(name, Some(reason)) });
 }
 
 /// `Err` if the request names two hosts or another port, and `None` if it gives no name.

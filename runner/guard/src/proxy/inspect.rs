@@ -14,6 +14,8 @@ use hyper::Request;
 use hyper::body::{Body as _, Frame};
 use tokio::time::timeout;
 
+use super::scanner::Scanner;
+
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Body = UnsyncBoxBody<Bytes, BoxError>;
 
@@ -41,8 +43,12 @@ impl From<Refused> for Stopped {
     }
 }
 
-/// Nothing of the request has left when this refuses it.
-pub async fn check(matcher: &Matcher, name: &HostName, request: &mut Request<Body>) -> Result<(), Stopped> {
+/// Nothing of the request has left when this refuses it. A scanner that it gives must watch the rest of the body.
+pub async fn check(
+    matcher: &Matcher,
+    name: &HostName,
+    request: &mut Request<Body>,
+) -> Result<Option<Scanner>, Stopped> {
     let asked = matcher::Request {
         method: request.method().as_str(),
         path: request.uri().path(),
@@ -51,20 +57,44 @@ pub async fn check(matcher: &Matcher, name: &HostName, request: &mut Request<Bod
         has_body: !request.body().is_end_stream(),
     };
     match matcher.judge_request(name, &asked)? {
-        BodyCheck::None => Ok(()),
-        BodyCheck::Form => Ok(check_form(&read(request.body_mut(), |_| Ok(false)).await?)?),
-        BodyCheck::Download => Ok(check_download(&read(request.body_mut(), |_| Ok(false)).await?)?),
+        BodyCheck::None => {}
+        BodyCheck::Form => check_form(&read(request.body_mut(), |_| Ok(false)).await?)?,
+        BodyCheck::Fields(scan) => {
+            let mut scanner = Scanner::new(scan);
+            let is_enough = |start: &[u8]| {
+                scanner.read(&start[scanner.seen..]).map(|()| scanner.is_over() || start.len() > LONGEST_READ)
+            };
+            let start = read(request.body_mut(), is_enough).await?;
+            return Ok((start.len() > LONGEST_READ && !scanner.is_over()).then_some(scanner));
+        }
+        BodyCheck::Download => check_download(&read(request.body_mut(), |_| Ok(false)).await?)?,
         BodyCheck::Push(branches) => {
             let mut push = Push::default();
             let start = read(request.body_mut(), |start| push.read(start)).await?;
             if !push.read(&start)? {
                 return Err(Refused::new(Reason::Git, "this push ends before its list of refs does").into());
             }
-            let Some(refusals) = push.refusals(&branches) else { return Ok(()) };
-            let refused = Refused::new(Reason::Git, refusals.first().cloned().unwrap_or_default());
-            Err(Stopped { refused, report: push.report(&refusals) })
+            if let Some(refusals) = push.refusals(&branches) {
+                let refused = Refused::new(Reason::Git, refusals.first().cloned().unwrap_or_default());
+                return Err(Stopped { refused, report: push.report(&refusals) });
+            }
         }
     }
+    Ok(None)
+}
+
+/// `body`, of which `scanner` has seen the start, breaks off in place of a piece that is refused.
+pub fn watched(body: Body, mut scanner: Scanner, on_refusal: impl Fn(Refused) + Send + 'static) -> Body {
+    let mut to_skip = scanner.seen;
+    let frames = BodyStream::new(body).map(move |frame| {
+        let frame = frame?;
+        let piece = frame.data_ref().map_or(&[][..], |data| data);
+        let (skipped, new) = piece.split_at(to_skip.min(piece.len()));
+        to_skip -= skipped.len();
+        scanner.read(new).map_err(&on_refusal).map_err(|()| BoxError::from("the request was refused"))?;
+        Ok(frame)
+    });
+    BodyExt::boxed_unsync(StreamBody::new(frames))
 }
 
 /// Reads until `is_enough` or the end, and leaves the body as it was.

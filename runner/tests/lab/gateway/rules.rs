@@ -44,6 +44,22 @@ fn no_spelling_name_address_or_upgrade_gets_round_a_rule() {
     sandbox.sh(&status(&format!("https://{api}/@scope%2Fname"))).stdout_is("200");
     sandbox.sh(&format!("curl -fsS -d x https://{neighbour}/anything http://{neighbour}/anything")).success();
 
+    // A long body goes on while it is read, and is cut off before an override.
+    let long = "x".repeat(3 << 20);
+    user.write("long", format!(r#"{{"a": "{long}", "end": 1}}"#));
+    user.write("late", format!(r#"{{"a": "{long}", "_method": "refused"}}"#));
+    user.sh(r#"gzip -k long; echo '{"_method": "DELETE"}' | gzip >short.gz"#).success();
+    for flag in ["--http2", "--http1.1"] {
+        let post = |body: &str| sandbox.sh(&status(&format!("{flag} -H Expect: {body} https://{api}/v1/search")));
+        for body in ["--json @long", "-F a=@long", "--json @long.gz -H 'Content-Encoding: gzip'"] {
+            post(body).stdout_is("200");
+        }
+        for body in ["--json @late", "-F a=@long -F _method=refused"] {
+            assert!(["403", "000"].contains(&post(body).stdout.trim()), "{flag} {body}");
+        }
+    }
+    assert!(site.received(r#""end": 1}"#));
+
     let upgrade = "--http1.1 -H 'Connection: Upgrade' -H 'Upgrade: websocket'";
     let spellings = [
         format!("https://{api}/v1/../refused"),
@@ -56,6 +72,9 @@ fn no_spelling_name_address_or_upgrade_gets_round_a_rule() {
         format!("-H 'X-HTTP-Method-Override: DELETE' https://{api}/v1/refused"),
         format!("'https://{api}/v1/refused?_method=DELETE'"),
         format!("-d '%5Fmethod=DELETE&x=/refused' https://{api}/v1/search"),
+        format!("-F _method=DELETE -F x=/refused https://{api}/v1/search"),
+        format!(r#"--json '{{"x": "/refused", "_method": "DELETE"}}' https://{api}/v1/search"#),
+        format!("--json @short.gz -H 'Content-Encoding: gzip' https://{api}/v1/search?refused"),
         format!("-X GET -d x https://{api}/v1/refused"),
         format!(
             "--http1.1 -d x/refused -H 'Transfer-Encoding: chunked' -H 'Content-Length: 9' https://{api}/v1/search"
