@@ -13,13 +13,15 @@ use crate::diagnostic::Diagnostics;
 use crate::manifest::{self, Drift, recorded};
 use crate::model::{Policy, Sandbox};
 use crate::review::diff::{self, Change, Diff, FileChange};
-use crate::review::policy::{self, Breach};
+use crate::review::policy::{self, Breach, Machine};
 use crate::review::statement::{self, Statement};
 use crate::value::Name;
 pub use finding::{Finding, Rule};
 use room::Room;
 
 const MOST_UNCOMMITTED: usize = 32 << 20;
+/// About what a host takes in a bundle.
+const BYTES_OF_A_STATEMENT: usize = 150;
 
 /// The repair for a bundle that a newer hole compiled.
 pub const UPDATE: &str = "hole update";
@@ -122,7 +124,7 @@ impl fmt::Display for State {
         f.write_str(match self {
             State::Current => "is current",
             State::Skipped => "is skipped: it needs personal files",
-            State::Unchecked => "is not checked: too many before it are missing or far behind",
+            State::Unchecked => "is not checked: too many before it are missing, skipped or far behind",
             State::Missing => "is missing",
             State::Extra => "is extra: the settings give no such bundle",
             State::Drifted(Drift::Stale) => {
@@ -183,8 +185,19 @@ impl Comparison {
         }
     }
 
-    pub fn with_policies(&mut self, entry: &mut Entry, policies: &[Policy], own: &Sandbox) -> Result<(), Diagnostics> {
-        let mut breaches = policy::breaches(policies, own.under(policies)?.as_ref().unwrap_or(own));
+    /// For the outline of a skipped profile, which takes as long to judge as its bundle would.
+    pub fn count_outline(&mut self, outline: &Sandbox) {
+        self.uncommitted += statement::of(outline).len() * BYTES_OF_A_STATEMENT;
+    }
+
+    pub fn with_policies(
+        &mut self,
+        entry: &mut Entry,
+        policies: &[Policy],
+        own: &Sandbox,
+        machine: &Machine,
+    ) -> Result<(), Diagnostics> {
+        let mut breaches = policy::breaches(policies, own.under(policies)?.as_ref().unwrap_or(own), machine);
         let key = |breach: &Breach| (breach.message(), breach.policy.to_string());
         match entry.profile {
             None => self.shared_breaches.extend(breaches.iter().map(key)),

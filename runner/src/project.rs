@@ -22,10 +22,10 @@ use hole_compiler::diagnostic::{Diagnostic, Diagnostics, Origin, Scope};
 use hole_compiler::inputs::Inputs;
 use hole_compiler::model::recipe::Kind;
 use hole_compiler::model::{Policy, Sandbox};
-use hole_compiler::review::policy::{Verdict, refuse};
+use hole_compiler::review::policy::{Machine, Verdict, of_env_files, refuse, to_start};
 use hole_compiler::review::trust::Located;
-use hole_compiler::settings::{self, Config, Selection, Surroundings};
-use hole_compiler::value::{Expansion, Name};
+use hole_compiler::settings::{self, Config, OwnSettings, Selection, Surroundings};
+use hole_compiler::value::{Expansion, Name, PathSpec};
 use itertools::Itertools;
 
 pub use args::SandboxArgs;
@@ -81,7 +81,14 @@ impl Project {
                 "the values of --env {names} are not stored: give them again when the sandbox restarts"
             ));
         }
-        Self::load_selected(home, &dir, selection, variables)
+        let mut project = Self::load_selected(home, &dir, selection, variables)?;
+        if !project.policies.is_empty() {
+            let expansion = Expansion { home: &host::home_folder()?, project: &dir, variables: &project.variables };
+            let files: Vec<_> = args.env_files().iter().map(|it| PathSpec::symbolic(it, &expansion)).try_collect()?;
+            let machine = Machine { expansion, real: &real };
+            project.verdict.breaches.extend(of_env_files(&project.policies, &files, &machine));
+        }
+        Ok(project)
     }
 
     pub fn load_selected(
@@ -102,10 +109,10 @@ impl Project {
         config.warnings.extend(config.unset_variables(&variables));
         let bundle = hole_compiler::compile_under(config, inputs, &policies)?;
         Ok(Self {
-            verdict: Verdict::of(&policies, bundle.sandbox()),
+            verdict: verdict(&policies, &bundle, dir, &variables)?,
+            agent: to_start(&policies, bundle.sandbox(), selection.agent.as_ref())?,
             policies,
             dir: dir.to_owned(),
-            agent: bundle.sandbox().recipes.to_start(selection.agent.as_ref())?,
             profile: selection.profile.clone(),
             profiles: (selection
                 .profile
@@ -129,9 +136,9 @@ impl Project {
     ) -> Result<Self> {
         let policies = read_policies(&selection.policies, &dir)?;
         let bundle = bundle.under(&policies)?;
-        let verdict = Verdict::of(&policies, bundle.sandbox());
+        let verdict = verdict(&policies, &bundle, &dir, &variables)?;
         let (agent, profile) =
-            (bundle.sandbox().recipes.to_start(selection.agent.as_ref())?, selection.profile.clone());
+            (to_start(&policies, bundle.sandbox(), selection.agent.as_ref())?, selection.profile.clone());
         let (profiles, reads) = Default::default();
         Ok(Self {
             dir,
@@ -169,16 +176,12 @@ impl Project {
     }
 
     /// The bundle that every clean checkout agrees on. It reads no home folder and expands no variable.
-    pub fn load_own(dir: &Path, stand_ins: &StandIns, profile: Option<&Name>) -> Result<Own> {
-        let own = stand_ins.read_project(dir)?;
-        if let (Some(file), Some(profile)) = (&own, profile)
-            && let Some(parent) = settings::foreign_parent(file, profile)?
-        {
+    pub fn load_own(dir: &Path, own: &OwnSettings, profile: Option<&Name>) -> Result<Own> {
+        if let Some(parent) = profile.and_then(|profile| own.foreign_parent(profile)) {
             let reason = Diagnostic::warning(format!("the project does not define the profile `{parent}`"));
             return Ok(Own::NeedsPersonal(reason.at(&parent.origin)));
         }
-        let selection = Selection { profile: profile.cloned(), ..Selection::default() };
-        let mut config = settings::resolve(None, own.as_deref(), &selection)?;
+        let mut config = own.resolve(profile)?;
         if let Some(reason) = config.personal_need() {
             return Ok(Own::NeedsPersonal(reason));
         }
@@ -192,9 +195,8 @@ impl Project {
     }
 
     /// As much of that bundle's sandbox as is known where it needs personal files.
-    pub fn outline_own(dir: &Path, stand_ins: &StandIns, profile: Option<&Name>) -> Result<Sandbox> {
-        let selection = Selection { profile: profile.cloned(), ..Selection::default() };
-        let mut config = settings::resolve_personal(None, stand_ins.read_project(dir)?.as_deref(), &selection)?;
+    pub fn outline_own(dir: &Path, own: &OwnSettings, profile: Option<&Name>) -> Result<Sandbox> {
+        let mut config = own.resolve_in_part(profile);
         let mut lists = Config::default();
         lists.network.allow_files = config.network.allow_files.extract_if(.., |path| path.is_in_project()).collect();
         let expansion = Expansion { home: Path::new("/nonexistent"), project: dir, variables: &BTreeMap::new() };
@@ -209,6 +211,16 @@ impl Project {
     }
 }
 
+fn verdict(policies: &[Policy], bundle: &Bundle, dir: &Path, variables: &BTreeMap<String, String>) -> Result<Verdict> {
+    let expansion = Expansion { home: &host::home_folder()?, project: dir, variables };
+    Ok(Verdict::of(policies, bundle.sandbox(), &Machine { expansion, real: &real }))
+}
+
+/// With its links resolved, where that can be done.
+pub fn real(path: &Path) -> PathBuf {
+    host::real_path(path).unwrap_or_else(|_| path.to_owned())
+}
+
 fn in_surroundings(
     home: &Home,
     dir: &Path,
@@ -216,7 +228,6 @@ fn in_surroundings(
 ) -> Result<Config> {
     // Without the values of --env, which must not decide what is mounted or hidden.
     let expansion = Expansion { home: &host::home_folder()?, project: dir, variables: &host_variables() };
-    let real = |path: &Path| host::real_path(path).unwrap_or_else(|_| path.to_owned());
     Ok(resolve(Some(&Surroundings { expansion, enclosing: &enclosing::settings_above(home, dir)?, real: &real }))?)
 }
 

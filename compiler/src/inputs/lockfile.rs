@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use toml_edit::{DocumentMut, Item};
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin};
+use crate::hash::sha256;
 use crate::settings::{RecipeKind, SettingsFile};
 use crate::value::{ImageRef, Name, Version};
 
@@ -61,11 +62,14 @@ impl fmt::Display for Digest {
 }
 
 impl Pin {
-    /// What a Dockerfile says in place of `image`. It cannot name an id, so hole gives such an image this tag.
+    /// What a Dockerfile says in place of `image`. It cannot name an id, so hole gives such an image this tag. The
+    /// tag depends on the name too, or a lock could put any image that was ever locked in the place of any other.
     pub fn reference(&self, image: &ImageRef) -> String {
         match self {
             Self::Registry(digest) => format!("{}@{digest}", repository(image)),
-            Self::Local(Digest(id)) => format!("localhost/hole-locked:{}", id.trim_start_matches("sha256:")),
+            Self::Local(Digest(id)) => {
+                format!("localhost/hole-locked:{:.16}-{}", sha256(image.as_str()), id.trim_start_matches("sha256:"))
+            }
         }
     }
 }
@@ -127,6 +131,27 @@ impl Lockfile {
             Pin::Registry(digest) => self.images.insert(image, digest),
             Pin::Local(id) => self.local_images.insert(image, id),
         };
+    }
+
+    /// Takes from `old` what this one lacks of those images and recipes.
+    pub fn keep_from(
+        &mut self,
+        old: &Self,
+        image: impl Fn(&ImageRef) -> bool,
+        recipe: impl Fn(RecipeKind, &Name) -> bool,
+    ) {
+        for name in old.images.keys().chain(old.local_images.keys()).filter(|name| image(name)) {
+            if let (None, Some(pin)) = (self.image(name), old.image(name)) {
+                self.set_image(name.clone(), pin);
+            }
+        }
+        for (kind, own, old) in
+            [(RecipeKind::Agent, &mut self.agents, &old.agents), (RecipeKind::Stack, &mut self.stacks, &old.stacks)]
+        {
+            for (name, versions) in old.iter().filter(|(name, _)| recipe(kind, name)) {
+                own.entry(name.clone()).or_insert_with(|| versions.clone());
+            }
+        }
     }
 
     pub fn versions(&self, kind: RecipeKind, name: &Name) -> Option<&Versions> {

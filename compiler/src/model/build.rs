@@ -62,13 +62,18 @@ impl Sandbox {
         self.lockable_recipes().any(|it| std::ptr::eq(it, recipe)).then_some(versions)
     }
 
-    pub(super) fn gaps_in_the_lock(&self) -> Option<Diagnostic> {
-        let lock = self.inputs.lock.as_ref()?;
+    /// What it could pin and `lock` does not, in words.
+    pub fn unpinned_by(&self, lock: &Lockfile) -> Vec<String> {
         let images = self.lockable_images().into_iter().filter(|it| lock.image(it).is_none()).map(|it| it.to_string());
         let recipes = self.lockable_recipes().filter(|it| lock.versions(it.kind, &it.name).is_none());
-        let gaps = images.chain(recipes.map(|recipe| format!("the {recipe}"))).join(", ");
+        images.chain(recipes.map(|recipe| format!("the {recipe}"))).collect()
+    }
+
+    pub(super) fn gaps_in_the_lock(&self) -> Option<Diagnostic> {
+        let lock = self.inputs.lock.as_ref()?;
+        let gaps = self.unpinned_by(lock).iter().join(", ");
         let warning = Diagnostic::warning(format!("the lock does not pin {gaps}")).at(lock.origin());
-        (!gaps.is_empty()).then(|| warning.hint("`hole lock` adds what is missing, and moves nothing else"))
+        (!gaps.is_empty()).then(|| warning.hint("`hole lock` adds what your sandbox lacks, and moves nothing else"))
     }
 
     pub(crate) fn with_lock(&self, lock: Lockfile) -> Result<Self, Diagnostics> {

@@ -20,10 +20,32 @@ pub struct Policy {
     pub(crate) ceiling: Sandbox,
     /// `require` alone, if there is one.
     pub(crate) floor: Option<Sandbox>,
-    /// Where `require` sets what a plain mount would set aside.
-    pub(crate) against_direct: Option<Origin>,
+    pub(crate) against: Against,
     require: Config,
     inputs: Inputs,
+}
+
+/// Where `require` sets what another setting would set aside. So that one is bound, though its section is not named.
+#[derive(Clone)]
+pub(crate) struct Against {
+    pub direct: Option<Origin>,
+    pub prebuilt_image: Option<Origin>,
+    pub no_proxy: Option<Origin>,
+}
+
+impl Against {
+    fn of(require: &Config) -> Self {
+        fn first<'a, T: 'a>(values: impl IntoIterator<Item = &'a Sourced<T>>) -> Option<Origin> {
+            values.into_iter().next().map(|it| it.origin.clone())
+        }
+        let Config { files, container, network, dependencies, hooks, .. } = require;
+        let layers = [first(&container.base_image), first(dependencies), first(&container.stacks), first(&hooks.setup)];
+        Self {
+            direct: first(files.direct.iter().filter(|it| !it.value)).or(first(files.patterns().first())),
+            prebuilt_image: layers.into_iter().flatten().next(),
+            no_proxy: first(network.proxy.iter().filter(|it| it.0.is_some())),
+        }
+    }
 }
 
 impl Policy {
@@ -51,10 +73,18 @@ impl Policy {
             ceiling.recipes.agents.iter_mut().for_each(|agent| agent.allow.clear());
         }
         let floor = (!require.is_empty()).then(|| outline(Config::default(), &require, &inputs)).transpose()?;
-        let pattern = require.files.patterns().first().map(|pattern| pattern.origin.clone());
-        let against_direct =
-            require.files.direct.as_ref().filter(|it| !it.value).map(|it| it.origin.clone()).or(pattern);
-        Ok(Self { origin, contact, named, ceiling, floor, against_direct, require, inputs })
+        Ok(Self { origin, contact, named, ceiling, floor, against: Against::of(&require), require, inputs })
+    }
+
+    pub(crate) fn chooses_agents(&self) -> bool {
+        self.require.container.enabled_agents.is_some()
+    }
+
+    /// Where it switches off that an agent's state is kept, and that its key is supplied.
+    pub(crate) fn switches_off(&self, agent: &Name) -> [Option<&Origin>; 2] {
+        let Some(settings) = self.ceiling.settings.0.agents.get(agent) else { return [None; 2] };
+        [&settings.persist_state, &settings.supply_key]
+            .map(|it| it.as_ref().filter(|it| !it.value).map(|it| &it.origin))
     }
 
     fn impose(&self, config: &mut Config, inputs: &mut Inputs) -> Result<(), Diagnostics> {
@@ -70,9 +100,12 @@ impl Sandbox {
         mut inputs: Inputs,
         policies: impl IntoIterator<Item = &'a Policy>,
     ) -> Result<Self, Diagnostics> {
+        // Beside a required pattern this is a breach, which names the policy, and not a contradiction.
+        let direct = config.files.direct.take();
         for policy in policies.into_iter().filter(|policy| policy.floor.is_some()) {
             policy.impose(&mut config, &mut inputs)?;
         }
+        config.files.direct = config.files.direct.or(direct);
         Self::lower(config, inputs)
     }
 

@@ -43,7 +43,7 @@ pub struct Change {
 }
 
 impl Change {
-    fn new(effect: Effect, before: Option<Statement>, after: Option<Statement>) -> Self {
+    pub(super) fn new(effect: Effect, before: Option<Statement>, after: Option<Statement>) -> Self {
         Self { effect, before, after, reason: None, example: None, probe: None }
     }
 

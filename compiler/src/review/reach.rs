@@ -68,6 +68,15 @@ impl Reach {
         Self { matcher, pool: pool.get(), private_wildcards, backwards: OnceCell::new() }
     }
 
+    /// What `build.allow` lists, if it is set.
+    pub fn of_build(statements: &[Statement]) -> Option<Self> {
+        let Terms::Only(entries) = &statements.iter().find(|it| it.kind == Kind::BuildAllow)?.terms else {
+            return None;
+        };
+        let entries = entries.iter().filter_map(|entry| entry.parse().ok());
+        Some(Self::of(&entries.map(|entry| Statement::allow(&entry)).collect::<Vec<_>>()))
+    }
+
     pub fn passes(&self, probe: &Probe) -> bool {
         let judge = |host: &Host| self.matcher.judge(host, Some(probe.port)).0;
         let by_address = probe.address.map(|address| judge(&Host::Network(address.into())));

@@ -192,9 +192,3 @@ pub fn profile_names(file: &SettingsFile) -> Result<Vec<Name>, Diagnostics> {
     let [document] = read_alone(file)?;
     Ok(document.profiles.into_keys().collect())
 }
-
-/// A profile that `profile` builds on and that `file` does not define.
-pub fn foreign_parent(file: &SettingsFile, profile: &Name) -> Result<Option<Sourced<Name>>, Diagnostics> {
-    let documents = read_alone(file)?;
-    Ok(Walk::over(&documents, [profile]).missing.first().copied().cloned())
-}

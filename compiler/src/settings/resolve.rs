@@ -26,16 +26,55 @@ pub fn resolve_in(
     project: Option<&SettingsFile>,
     selection: &Selection,
 ) -> Result<Config, Diagnostics> {
-    let (documents, mut errors) = read(machine, global, project);
+    let (documents, errors) = read(machine, global, project);
+    resolve_documents(machine, &documents, global.is_some(), selection, errors)
+}
+
+/// A project's file alone. It is read once, however many of its profiles are resolved.
+pub struct OwnSettings<'a> {
+    documents: Vec<Document<'a>>,
+    warnings: Diagnostics,
+}
+
+impl<'a> OwnSettings<'a> {
+    pub fn read(project: Option<&'a SettingsFile>) -> Result<Self, Diagnostics> {
+        let (documents, errors) = read(None, None, project);
+        Ok(Self { documents, warnings: errors.into_result()? })
+    }
+
+    /// A profile that `profile` builds on and that the file does not define.
+    pub fn foreign_parent(&self, profile: &Name) -> Option<Sourced<Name>> {
+        Walk::over(&self.documents, [profile]).missing.first().copied().cloned()
+    }
+
+    pub fn resolve(&self, profile: Option<&Name>) -> Result<Config, Diagnostics> {
+        let selection = Selection { profile: profile.cloned(), ..Selection::default() };
+        resolve_documents(None, &self.documents, false, &selection, self.warnings.clone())
+    }
+
+    /// The same where the user's own settings would have to complete it.
+    pub fn resolve_in_part(&self, profile: Option<&Name>) -> Config {
+        let selection = Selection { profile: profile.cloned(), ..Selection::default() };
+        merge(None, &self.documents, false, &selection, &mut Diagnostics::new())
+    }
+}
+
+fn resolve_documents(
+    machine: Option<&Surroundings>,
+    documents: &[Document],
+    first_is_global: bool,
+    selection: &Selection,
+    mut errors: Diagnostics,
+) -> Result<Config, Diagnostics> {
     if let Some(name) = selection.profile.as_ref().filter(|_| !errors.has_errors()) {
-        if !profile::is_defined(&documents, name) {
-            errors.push(profile::undefined(&documents, name));
+        if !profile::is_defined(documents, name) {
+            errors.push(profile::undefined(documents, name));
         }
         // Only the selected profile needs its parents: another may build on a teammate's personal one.
-        let missing = Walk::over(&documents, [name]).missing.into_iter().take(MOST_MISSING_PARENTS);
-        errors.extend(missing.map(|parent| profile::undefined(&documents, parent).at(&parent.origin)));
+        let missing = Walk::over(documents, [name]).missing.into_iter().take(MOST_MISSING_PARENTS);
+        errors.extend(missing.map(|parent| profile::undefined(documents, parent).at(&parent.origin)));
     }
-    let mut config = merge(machine, &documents, global.is_some(), selection, &mut errors);
+    let mut config = merge(machine, documents, first_is_global, selection, &mut errors);
     // A value that could not be read is absent, which would make sound ones look inconsistent.
     if !errors.has_errors() {
         errors.extend(check::consistency(&config));

@@ -7,11 +7,11 @@ use anyhow::Result;
 use hole_compiler::bundle::sha256;
 use hole_compiler::diagnostic::{Diagnostic, Sourced};
 use hole_compiler::review::trust::{self, Paths};
-use hole_compiler::settings::Patterns;
+use hole_compiler::settings::{OwnSettings, Patterns};
 use hole_compiler::value::{Expansion, Name, Pattern};
 
 use crate::host::variable::HOLE_PROJECT_SETTINGS_FILE;
-use crate::project::{Own, Project, StandIns, enclosing};
+use crate::project::{Own, Project, Settings, StandIns, enclosing};
 use crate::store::Home;
 use crate::ui;
 
@@ -24,22 +24,23 @@ pub fn profiles(project: &Path) -> Result<BTreeSet<Option<Name>>> {
 /// Compiles a project's bundles one at a time, since all of them may not fit in memory. It gives each warning once.
 pub struct Loader<'a> {
     project: &'a Path,
+    pub settings: OwnSettings<'a>,
     warned: BTreeSet<String>,
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(project: &'a Path) -> Self {
+    pub fn new(project: &'a Path, file: Option<&'a Settings>) -> Result<Self> {
         if let Some(path) = StandIns::of_shell().project {
             ui::warn(format_args!(
                 "these bundles are of {}, which {HOLE_PROJECT_SETTINGS_FILE} names; a checkout without it gives others",
                 path.display()
             ));
         }
-        Self { project, warned: BTreeSet::new() }
+        Ok(Self { project, settings: OwnSettings::read(file.map(|it| &it.file))?, warned: BTreeSet::new() })
     }
 
     pub fn load(&mut self, profile: Option<&Name>) -> Result<Own> {
-        let own = load(self.project, profile)?;
+        let own = load(self.project, &self.settings, profile)?;
         if let Own::Bundle(bundle) = &own {
             let warnings = bundle.sandbox().warnings.iter();
             ui::warnings(warnings.filter(|warning| self.warned.insert(sha256(warning.to_string()))));
@@ -55,7 +56,8 @@ pub fn of_run(project: &Project) -> Result<(Option<&Name>, Own)> {
         Some(name) if Project::own_profiles(&project.dir, &stand_ins)?.contains(name) => Some(name),
         _ => None,
     };
-    Ok((profile, Project::load_own(&project.dir, &stand_ins, profile)?))
+    let file = stand_ins.read_project(&project.dir)?;
+    Ok((profile, Project::load_own(&project.dir, &OwnSettings::read(file.as_deref())?, profile)?))
 }
 
 /// Why there is no bundle, on one line.
@@ -64,9 +66,9 @@ pub fn reason(need: &Diagnostic) -> String {
 }
 
 /// These bundles are written where the agent reads them and printed in CI, so none may hold a hidden file.
-fn load(project: &Path, profile: Option<&Name>) -> Result<Own> {
+fn load(project: &Path, settings: &OwnSettings, profile: Option<&Name>) -> Result<Own> {
     let stand_ins = StandIns::of_shell();
-    let own = Project::load_own(project, &stand_ins, profile)?;
+    let own = Project::load_own(project, settings, profile)?;
     if let Own::Bundle(bundle) = &own {
         let (sandbox, variables) = (bundle.sandbox(), BTreeMap::new());
         let expansion = Expansion { home: Path::new("/nonexistent"), project, variables: &variables };

@@ -6,17 +6,19 @@ mod annotations;
 mod base;
 mod report;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hole_compiler::check::{Comparison, Entry, Finding, Report, State};
 use hole_compiler::model::Policy;
+use hole_compiler::review::policy::Machine;
+use hole_compiler::value::Expansion;
 use itertools::Itertools;
 
 use crate::bundle_folder::Lock;
 use crate::bundle_folder::own::{self, Loader};
-use crate::project::{Own, PolicyArgs, Project, StandIns, locate};
+use crate::project::{Own, PolicyArgs, Project, Settings, StandIns, locate, real};
 use crate::ui::Exit;
 use crate::{bundle_folder, ui};
 use annotations::Places;
@@ -92,7 +94,10 @@ fn compare(args: &Args, project: &Path) -> Result<Report> {
 
 fn entries(project: &Path, base: Option<&str>, policies: &[Policy]) -> Result<Vec<Entry>> {
     let _lock = Lock::to_read(&bundle_folder::parent_in(project));
-    let (defined, mut loader) = (own::profiles(project)?, Loader::new(project));
+    let (defined, settings) = (own::profiles(project)?, Settings::of_project(project)?);
+    let mut loader = Loader::new(project, settings.as_ref())?;
+    let expansion = Expansion { home: Path::new("/nonexistent"), project, variables: &BTreeMap::new() };
+    let machine = Machine { expansion, real: &real };
     let base = base.map(|reference| Base::read(project, reference)).transpose()?;
     let (mut entries, mut comparison) = (Vec::new(), Comparison::default());
 
@@ -111,7 +116,7 @@ fn entries(project: &Path, base: Option<&str>, policies: &[Policy]) -> Result<Ve
             Some(Own::Bundle(bundle)) => {
                 let committed = folder.is_dir().then(|| bundle_folder::read(&folder)).transpose()?;
                 comparison.with_committed(&mut entry, committed.as_ref(), &bundle);
-                comparison.with_policies(&mut entry, policies, bundle.sandbox())?;
+                comparison.with_policies(&mut entry, policies, bundle.sandbox(), &machine)?;
                 if let Some(base) = &base {
                     comparison.with_base(&mut entry, &base.statements(profile)?, &bundle);
                 }
@@ -120,8 +125,9 @@ fn entries(project: &Path, base: Option<&str>, policies: &[Policy]) -> Result<Ve
                 ui::warn(format_args!("skipped {}: {}", entry.bundle, own::reason(&why)));
                 entry.state = if folder.is_dir() { unexpected() } else { State::Skipped };
                 if !policies.is_empty() {
-                    let outline = Project::outline_own(project, &StandIns::of_shell(), profile)?;
-                    comparison.with_policies(&mut entry, policies, &outline)?;
+                    let outline = Project::outline_own(project, &loader.settings, profile)?;
+                    comparison.count_outline(&outline);
+                    comparison.with_policies(&mut entry, policies, &outline, &machine)?;
                 }
                 if let Some(base) = &base {
                     entry.may_be_wider = StandIns::of_shell().project.is_some() || !base.has_same_settings()?;

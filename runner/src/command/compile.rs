@@ -9,7 +9,7 @@ use hole_compiler::value::Name;
 
 use crate::bundle_folder::Update;
 use crate::bundle_folder::own::{self, Loader};
-use crate::project::{Own, locate};
+use crate::project::{Own, Settings, locate};
 use crate::ui::Exit;
 use crate::{bundle_folder, ui};
 
@@ -31,8 +31,8 @@ pub fn run(args: Args) -> Result<Exit> {
     if args.out.is_none() && args.profile.is_none() {
         return all(&project).map(|()| Exit::FINE);
     }
-    let profile = args.profile.as_ref();
-    let bundle = match Loader::new(&project).load(profile)? {
+    let (profile, settings) = (args.profile.as_ref(), Settings::of_project(&project)?);
+    let bundle = match Loader::new(&project, settings.as_ref())?.load(profile)? {
         Own::Bundle(bundle) => bundle,
         Own::NeedsPersonal(why) => {
             return Err(ui::hint(
@@ -60,7 +60,9 @@ fn all(project: &Path) -> Result<()> {
     // No link is followed, not even to lock it.
     bundle_folder::in_project(project, None)?;
     let mut update = Update::begin(&bundle_folder::parent_in(project))?;
-    let (mut loader, mut lines, mut unwanted) = (Loader::new(project), String::new(), bundle_folder::present(project));
+    let settings = Settings::of_project(project)?;
+    let mut loader = Loader::new(project, settings.as_ref())?;
+    let (mut lines, mut unwanted) = (String::new(), bundle_folder::present(project));
     for profile in own::profiles(project)? {
         let name = bundle_folder::committed(profile.as_ref());
         match loader.load(profile.as_ref())? {

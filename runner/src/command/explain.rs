@@ -25,6 +25,9 @@ pub fn run(args: Args) -> Result<Exit> {
     let has_path = args.host.split_once('/').is_some_and(|(start, _)| start.contains(|it: char| it.is_alphabetic()));
     let entry: Option<AllowEntry> = (!has_path && args.method.is_none()).then(|| args.host.parse()).transpose()?;
     let project = Project::load(&Home::locate()?, &args.sandbox)?;
+    if let Some(breach) = project.verdict.breaches.first() {
+        ui::warn(format_args!("this sandbox will not start: {}; {}", breach.message(), breach.whom_to_ask()));
+    }
     let egress = &project.bundle.sandbox().egress;
     let explanation = match entry {
         Some(AllowEntry { host, ports }) => explain(egress, &host, args.host.contains(':').then_some(&ports)),

@@ -1,18 +1,21 @@
 //! `hole lock`: pins what the builds of a project and its profiles start from and install.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hole_compiler::bind::{self, Identity};
 use hole_compiler::inputs::{LOCKFILE, Lockfile};
+use hole_compiler::settings::OwnSettings;
 use hole_compiler::spec::{AGENT, GATEWAY, on_demand};
+use hole_compiler::value::Name;
 use itertools::Itertools;
 
 use crate::admission::{self, AdmissionArgs, Records};
+use crate::bundle_folder::own;
 use crate::engine::{Engine, Streams};
 use crate::instance::{Instance, Record};
-use crate::project::{self, PolicyArgs, Project, SandboxArgs, StandIns};
+use crate::project::{self, Own, PolicyArgs, Project, SandboxArgs, Settings};
 use crate::store::Home;
 use crate::ui::{self, Exit, log};
 use crate::{bundle_folder, host, lifecycle};
@@ -37,9 +40,22 @@ pub fn run(args: Args) -> Result<Exit> {
     let (path, old) = (project::lock_path(&dir)?, project::read_lock(&dir)?.unwrap_or_default());
     let (engine, mut lock) = (Engine::detect()?, if args.update { Lockfile::default() } else { old.clone() });
     log::open(&home.logs(), "lock", false);
-    for profile in [None].into_iter().chain(Project::own_profiles(&dir, &StandIns::of_shell())?.into_iter().map(Some)) {
+    let (file, mut shared, mut has_skipped) = (Settings::of_project(&dir)?, Vec::new(), false);
+    let settings = OwnSettings::read(file.as_deref())?;
+    for profile in own::profiles(&dir)? {
+        let own = Project::load_own(&dir, &settings, profile.as_ref())?;
         let sandbox =
             SandboxArgs { path: Some(dir.clone()), profile, policy: args.policy.clone(), ..Default::default() };
+        match (own, &sandbox.profile) {
+            (Own::Bundle(_), _) => shared.push(sandbox.profile.clone()),
+            // It may build on a teammate's personal files.
+            (Own::NeedsPersonal(why), Some(name)) if Project::load(&home, &sandbox).is_err() => {
+                ui::warn(format_args!("skipped the profile {name}, so no pin is dropped: {}", own::reason(&why)));
+                has_skipped = true;
+                continue;
+            }
+            (Own::NeedsPersonal(_), _) => {}
+        }
         // Also of the old lock, or an edit to it would come out as hole's own.
         let project = admission::admit(&home, &sandbox, &AdmissionArgs::trusting(args.trust_project))?;
         for image in project.bundle.sandbox().lockable_images() {
@@ -50,6 +66,9 @@ pub fn run(args: Args) -> Result<Exit> {
         }
         add_versions(&home, &engine, project, &mut lock, args.update).context("the lock was not changed")?;
     }
+
+    lock.keep_from(&old, |_| has_skipped, |_, _| has_skipped);
+    keep_for_others(&dir, &settings, &shared, &old, &mut lock)?;
 
     let moves = moves(&old, &lock);
     project::rewrite(&path, lock.to_toml().as_bytes())?;
@@ -62,6 +81,30 @@ pub fn run(args: Args) -> Result<Exit> {
         (false, true) => format!("hole: wrote {LOCKFILE}; `hole compile` puts it in the bundles"),
     });
     Ok(Exit::FINE)
+}
+
+/// The user's own settings, or a policy, may replace an image or an agent that a clean checkout builds.
+fn keep_for_others(
+    dir: &Path,
+    settings: &OwnSettings,
+    profiles: &[Option<Name>],
+    old: &Lockfile,
+    lock: &mut Lockfile,
+) -> Result<()> {
+    let (fresh, mut passed_over) = (lock.clone(), BTreeSet::new());
+    for profile in profiles {
+        let Own::Bundle(bundle) = Project::load_own(dir, settings, profile.as_ref())? else { continue };
+        let (sandbox, images) = (bundle.sandbox(), bundle.sandbox().lockable_images());
+        let is_used = |kind, name: &Name| sandbox.lockable_recipes().any(|it| it.kind == kind && it.name == *name);
+        lock.keep_from(old, |image| images.contains(image), is_used);
+        passed_over.extend(sandbox.unpinned_by(&fresh));
+    }
+    if !passed_over.is_empty() {
+        let cause = format!("your sandbox does not have {}, so these stay as they are", passed_over.iter().join(", "));
+        let fix = "a clean checkout has them; name the agents and the image in the project's settings";
+        ui::warn_of(&ui::hint(cause, fix));
+    }
+    Ok(())
 }
 
 /// Builds the image with the recipes that `lock` lacks left free, and asks it what was installed.

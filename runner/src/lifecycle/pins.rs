@@ -1,6 +1,6 @@
 //! The engine's side of a lock: what an image's tag stands for today, and getting what it stood for then.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use hole_compiler::inputs::{Digest, LOCKFILE, Pin, repository};
 use hole_compiler::value::ImageRef;
 
@@ -25,10 +25,17 @@ pub fn find_pin(engine: &Engine, image: &ImageRef, old: Option<&Pin>) -> Result<
 
 pub(super) fn provide_pinned(engine: &Engine, image: &ImageRef, pin: &Pin) -> Result<()> {
     let reference = pin.reference(image);
+    if engine.has_image(&reference)? {
+        return Ok(());
+    }
+    let is_its_id = |id: &Digest, found: &String| id.to_string().ends_with(found.trim_start_matches("sha256:"));
     let (digest, provided) = match pin {
-        Pin::Registry(_) if engine.has_image(&reference)? => return Ok(()),
         Pin::Registry(digest) => (digest, engine.pull(&reference)),
-        Pin::Local(id) => (id, engine.tag(&id.to_string(), &reference).context("the engine does not have it")),
+        // Never by the id alone, which could be that of any image here.
+        Pin::Local(id) => match engine.image_id(image.as_str())?.filter(|found| is_its_id(id, found)) {
+            Some(found) => (id, engine.tag(&found, &reference)),
+            None => (id, Err(anyhow!("the engine does not have it under that name"))),
+        },
     };
     provided.map_err(|cause| {
         let cause = format!("{LOCKFILE} pins {image} at {digest}, which is gone or out of reach: {cause:#}");

@@ -117,13 +117,21 @@ fn a_lock_holds_the_base_image_and_the_versions_until_it_is_updated() {
         user.write(".hole/lock.toml", lock.replace(&pin[..64], &"0".repeat(64)));
         user.apply("", "true").code(125).stderr_has(&format!("pins {image} at sha256:0000"));
     }
+    // An image that the engine has, and even has locked, does not pass for another.
+    let id = |image: &str| lock.split(&format!("{image}\" = \"")).nth(1).unwrap().split('"').next().unwrap();
+    user.write(".hole/lock.toml", lock.replace(id("debian:trixie-slim"), id("node:24-bookworm-slim")));
+    user.apply("", "true").code(125).stderr_has("does not have it under that name");
     user.sh("rm .hole/lock.toml").success();
     user.hole("apply shell -- true").code(125).stderr_has("no longer");
 
-    user.write(".hole/lock.toml", &lock);
+    // What only teammates build stays pinned.
+    user.write(".hole/lock.toml", format!("{lock}\n[agents.codex]\ncodex = \"1.0.0\"\n"));
+    user.settings(json!({"container": {"baseImage": base}, "profiles": {"theirs": {"extends": "personal"}}}));
+    let update = user.hole("lock --update --trust-project").success().stderr_has("skipped the profile theirs");
+    update.stdout_has(&format!("~ {base}  sha256:")).lacks("- semver").lacks("~ debian");
     user.settings(json!({"container": {"baseImage": base}}));
-    let update = user.hole("lock --update --trust-project").success();
-    update.stdout_has(&format!("~ {base}  sha256:")).stdout_has("- semver").lacks("~ debian");
+    let update = user.hole("lock --update").success().stderr_has("the agent codex");
+    update.stdout_has("- semver").lacks("- codex");
     user.hole("plan").success().lacks("will ask");
     engine(&format!("ENGINE rmi {base}"));
 }

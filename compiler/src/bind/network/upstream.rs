@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use crate::bind::{Binding, Deployment};
 use crate::delivery::{Route, Upstream};
-use crate::diagnostic::{Diagnostic, Origin};
+use crate::diagnostic::{Diagnostic, Origin, Scope};
 use crate::model::Sandbox;
 use crate::value::{Expansion, NoProxy, ProxyUrl};
 
@@ -59,7 +59,8 @@ impl CompanyProxy {
             }
             (None, None) => return Ok(None),
         };
-        let direct = match (egress.no_proxy.as_slice(), variable(NO_PROXY_VARIABLES)) {
+        let is_required = origin.as_ref().is_some_and(|it| it.scope == Scope::Policy);
+        let direct = match (egress.no_proxy.as_slice(), variable(NO_PROXY_VARIABLES).filter(|_| !is_required)) {
             // What cannot be read there, such as an IPv6 address, is nothing that the sandbox reaches.
             ([], Some((_, list))) => list.split([',', ' ']).filter_map(|entry| entry.parse().ok()).collect(),
             (listed, _) => listed.iter().map(|entry| entry.value.clone()).collect(),

@@ -10,7 +10,7 @@ use super::sides::Side;
 use crate::matcher::{HTTP, TLS};
 use crate::review::reach::{Action, Probe, Reach};
 use crate::review::statement::{Kind, Statement, Terms, first_beyond};
-use crate::value::{Host, HostName, PortMapping, Ports};
+use crate::value::{AllowEntry, Host, HostName, PortMapping, Ports};
 
 /// How many entries, ports or patterns are tried for one change.
 const MOST_TRIED: usize = 24;
@@ -35,8 +35,15 @@ pub(super) fn of(change: &Change, old: &Side, new: &Side) -> Option<(String, Opt
             format!("https://{}/ with ${subject}", hosts.first()?.replace('*', "any"))
         }
         (Kind::BuildAllow, Terms::Only(hosts)) => match change.before.as_ref().zip(change.after.as_ref()) {
-            Some((Statement { terms: Terms::Only(old), .. }, _)) => first_beyond(hosts, old)
-                .map(|(host, port)| format!("{}:{port}, from the build", host.to_string().replace('*', "any")))?,
+            Some((Statement { terms: Terms::Only(old), .. }, _)) => {
+                let (host, port) = first_beyond(hosts, old)?;
+                let was_open = old
+                    .iter()
+                    .filter_map(|it| it.parse().ok())
+                    .any(|it: AllowEntry| it.host.covers(&host) && it.ports.contains(port));
+                let place = if was_open { " where it resolves to a private address" } else { "" };
+                format!("{}:{port}{place}, from the build", host.to_string().replace('*', "any"))
+            }
             _ => "any host, from the build".to_owned(),
         },
         (Kind::HubCache, _) => "docker pull anyone/any-image".to_owned(),

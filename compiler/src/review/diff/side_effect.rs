@@ -2,6 +2,7 @@
 
 use super::Change;
 use super::sides::Side;
+use crate::review::reach::Reach;
 use crate::review::statement::{Kind, SCRATCH, Statement, Terms, WITH_CHANGES};
 use crate::value::{Host, PathSpec};
 
@@ -24,8 +25,9 @@ pub(super) fn of(change: &Change, old: &Side, new: &Side) -> Option<&'static str
         (Kind::SubnetPool, before, after) => {
             let (was, is) = (old.reach().pool, new.reach().pool);
             let is_told_here = after.is_some() || (before.is_some() && !new.index.has_kind(Kind::SubnetPool));
-            (is_told_here && !is.contains(&was) && new.reach().opens_some_of(&Host::Network(was)))
-                .then_some("the old pool was closed, whatever allowed it")
+            let build = Reach::of_build(new.statements);
+            let is_opened = build.iter().chain([new.reach()]).any(|it| it.opens_some_of(&Host::Network(was)));
+            (is_told_here && !is.contains(&was) && is_opened).then_some("the old pool was closed, whatever allowed it")
         }
         (Kind::PrivateWorkspace, _, Some(_)) if subject.ends_with(WITH_CHANGES) => {
             let shows_work = |it: &Statement| it.kind == Kind::Project || it.subject.ends_with(WITH_CHANGES);

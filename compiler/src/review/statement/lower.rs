@@ -51,7 +51,7 @@ pub fn of(sandbox: &Sandbox) -> Vec<Statement> {
     let mut list = List { statements: Vec::new(), may_write: *workspace == Workspace::Mounted };
     list.run(workspace, ssh, *local_state);
     list.mounts(mounts);
-    list.egress(egress, recipes);
+    list.egress(egress, recipes, image.build_allow.is_some());
     list.each(Kind::PublishedPort, ports);
     list.each(Kind::SubnetPool, Some(subnet_pool).filter(|pool| pool.origin.scope != Scope::BuiltIn));
     list.each(Kind::Mtu, mtu);
@@ -202,7 +202,7 @@ impl List {
         }
     }
 
-    fn egress(&mut self, egress: &Egress, recipes: &Recipes) {
+    fn egress(&mut self, egress: &Egress, recipes: &Recipes, filters_build: bool) {
         let entries = recipes.agents.iter().flat_map(|agent| &agent.allow).chain(&egress.listed);
         // An entry that opens nothing today is no statement, so that it shows as new on the day that it does.
         let entries = entries.filter(|entry| !egress.covering(&entry.host).is_empty());
@@ -212,7 +212,7 @@ impl List {
             Mode::Unrestricted => self.by_flag(Kind::Unrestricted, "every host and port", "--unrestricted-network"),
             Mode::Filtered => {}
         }
-        if egress.mode != Mode::Offline {
+        if egress.mode != Mode::Offline || filters_build {
             self.switch(Kind::PrivateWildcards, "may resolve to private addresses", &egress.private_wildcards_origin);
         }
         for rule in egress.host_rules() {

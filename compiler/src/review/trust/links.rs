@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use globset::{GlobSet, GlobSetBuilder};
 use itertools::Itertools;
 
-use crate::diagnostic::{Diagnostic, Diagnostics, Origin};
+use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Sourced};
 use crate::model::Sandbox;
 use crate::review::statement::{Kind, Statement, Terms};
-use crate::value::Expansion;
+use crate::value::{Expansion, Pattern};
 
 /// A path that the settings name, and where it leads on this machine.
 #[derive(Clone, Debug)]
@@ -88,8 +88,12 @@ pub(crate) struct Hidden<'a> {
 
 impl<'a> Hidden<'a> {
     pub fn new(sandbox: &Sandbox, expansion: &Expansion<'a>) -> Self {
+        Self::of(&sandbox.mounts.project.exclude, expansion)
+    }
+
+    pub fn of<'p>(excluded: impl IntoIterator<Item = &'p Sourced<Pattern>>, expansion: &Expansion<'a>) -> Self {
         let mut patterns = GlobSetBuilder::new();
-        for glob in sandbox.mounts.project.exclude.iter().flat_map(|pattern| pattern.globs(expansion)) {
+        for glob in excluded.into_iter().flat_map(|pattern| pattern.globs(expansion)) {
             patterns.add(glob);
         }
         Hidden { project: expansion.project, patterns: patterns.build().ok() }

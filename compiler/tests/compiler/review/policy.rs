@@ -1,9 +1,12 @@
+use std::path::Path;
+
 use hole_compiler::diagnostic::{Diagnostics, Scope};
 use hole_compiler::inputs::Inputs;
 use hole_compiler::model::{Policy, Sandbox};
-use hole_compiler::review::policy::{self, Breach};
+use hole_compiler::review::policy::{self, Breach, Machine};
 use hole_compiler::review::statement;
 use hole_compiler::settings::{HookKind, PolicyFile, Selection, SettingsFile};
+use hole_compiler::value::Expansion;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -23,13 +26,21 @@ fn under(policies: &[Policy], mut settings: Value, flag: &str) -> Sandbox {
     Sandbox::lower_under(resolve("", &settings.to_string(), &selection).unwrap(), Inputs::default(), policies).unwrap()
 }
 
+/// In the project /app, where `out` is a link to /etc and `link` one to `.env`.
+pub fn breaches(policies: &[Policy], sandbox: &Sandbox) -> Vec<Breach> {
+    let expansion =
+        Expansion { home: Path::new("/home/ada"), project: Path::new("/app"), variables: &Default::default() };
+    let real = |path: &Path| path.to_str().unwrap().replace("/app/out", "/etc").replace("link", ".env").into();
+    policy::breaches(policies, sandbox, &Machine { expansion, real: &real })
+}
+
 fn subjects(breaches: &[Breach]) -> String {
     breaches.iter().map(|breach| &breach.change.statement().subject).join(" ")
 }
 
 fn refused(policy: Value, settings: Value, flag: &str) -> String {
     let policies = [read(&policy.to_string()).unwrap()];
-    subjects(&policy::breaches(&policies, &under(&policies, settings, flag)))
+    subjects(&breaches(&policies, &under(&policies, settings, flag)))
 }
 
 #[test]
@@ -42,6 +53,7 @@ fn a_ceiling_binds_the_sections_that_it_names() {
         |branch| json!({"network": {"allow": ["g.test"]}, "git": {"repositories": {"g.test/r": {"push": [branch]}}}});
     let reads = network(json!({"allow": ["a.test", "b.test"], "requests": {"a.test": ["GET /**"]}}));
     let denies = network(json!({"allow": ["*.a.test:22,443"], "deny": ["*.x.a.test:22"]}));
+    let below = |host: &str| network(json!({"allow": [host], "requests": {host: ["GET /**"]}}));
     let claude = container(json!({"enabledAgents": ["claude"]}));
     let cases = [
         (allow(json!(["*.a.test", "10.0.0.0/8"])), allow(json!(["*.b.a.test:443", "10.1.2.3"])), ""),
@@ -60,6 +72,14 @@ fn a_ceiling_binds_the_sections_that_it_names() {
         (reads, allow(json!(["b.test"])), ""),
         (denies.clone(), allow(json!(["*.a.test:22"])), "*.x.a.test"),
         (denies, allow(json!(["*.a.test:443", "*.y.a.test:22"])), ""),
+        (below("*.a.test"), below("*.b.a.test"), ""),
+        (below("*.a.test"), network(json!({"allow": ["*.a.test"], "requests": {"*.b.a.test": []}})), "*.a.test"),
+        (json!({"git": push("x")["git"]}), push("x"), ""),
+        (
+            json!({"git": push("x")["git"]}),
+            json!({"git": push("x")["git"], "network": {"allow": ["g.test"], "requests": {"g.test": ["* /**"]}}}),
+            "g.test",
+        ),
         (push("agent/*"), push("agent/x"), ""),
         (push("agent/*"), push("*"), "g.test"),
         (network(json!({})), claude.clone(), "api.anthropic.com claude.ai platform.claude.com"),
@@ -72,8 +92,20 @@ fn a_ceiling_binds_the_sections_that_it_names() {
         (json!({"secrets": {}, "agents": {}}), container(json!({"enabledAgents": ["opencode"]})), ""),
         (
             json!({"agents": {"claude": {"persistState": false}}}),
-            claude,
+            claude.clone(),
             "claude's login and history, kept between runs",
+        ),
+        (json!({"agents": {"claude": {"supplyKey": false}}}), claude.clone(), "claude's API key, added by the gateway"),
+        (json!({"agents": {"codex": {"supplyKey": false, "persistState": false}}}), claude, ""),
+        (container(json!({"sudo": false})), json!({}), "no sudo, and no other way to root"),
+        (json!({"environment": {}}), json!({"environmentFiles": ["a.env"]}), "a.env"),
+        (json!({"libraries": {"out": "/o", "in": "/i"}}), json!({"libraries": {"out": "/o", "in": "/i"}}), "out"),
+        (network(json!({"deny": ["x.a.test"]})), json!({"build": {"allow": ["*.a.test"]}}), "x.a.test"),
+        (network(json!({"deny": ["x.a.test"]})), json!({"build": {"allow": ["*.b.test"]}}), ""),
+        (
+            network(json!({})),
+            json!({"network": {"offline": true, "allowPrivateWildcards": true}, "build": {"allow": ["*.a.test"]}}),
+            "may resolve to private addresses",
         ),
         (
             allow(json!(["docker.io"])),
@@ -115,6 +147,34 @@ fn no_flag_gets_past_it() {
 }
 
 #[test]
+fn no_setting_sets_aside_what_is_required() {
+    let (hides, image) = (json!({"files": {"exclude": ["**/.env"]}}), json!({"container": {"image": "b:1"}}));
+    let (proxy, past_it) =
+        (json!({"network": {"proxy": "http://p.test"}}), json!({"network": {"noProxy": ["a.test"]}}));
+    let files = |files| json!({"environmentFiles": files});
+    let cases = [
+        (json!({"require": hides}), json!({"files": {"direct": true}}), true),
+        (json!({"require": hides}), files(["a/.env"]), true),
+        (json!({"require": hides}), files(["link"]), true),
+        (json!({"require": hides}), files(["other.env"]), false),
+        (json!({"require": hides, "atMost": files([".env"])}), files([".env"]), false),
+        (json!({"require": hides, "atMost": files(["link"])}), files(["link"]), true),
+        (json!({"require": {"container": {"baseImage": "a:1"}}}), image.clone(), true),
+        (json!({"require": {"dependencies": ["auditd"]}}), image.clone(), true),
+        (json!({"require": {"dependencies": ["auditd"]}, "atMost": image}), image.clone(), false),
+        (json!({"require": hides}), image, false),
+        (json!({"require": proxy}), past_it.clone(), true),
+        (json!({"require": {"network": {"proxy": false}}}), past_it, false),
+    ];
+    for (policy, settings, is_refused) in cases {
+        assert_eq!(!refused(policy.clone(), settings.clone(), "").is_empty(), is_refused, "{settings} under {policy}");
+    }
+    let policies = [read(&json!({"require": hides}).to_string()).unwrap()];
+    let sandbox = Sandbox::lower_under(config("{}"), with_hook(HookKind::Prestart, script(".env", "A=1")), &policies);
+    assert_eq!(subjects(&breaches(&policies, &sandbox.unwrap())), ".env");
+}
+
+#[test]
 fn what_is_required_is_merged_in_last_and_loosens_nothing() {
     let require = json!({"require": {
         "files": {"exclude": [".env"]},
@@ -138,7 +198,7 @@ fn what_is_required_is_merged_in_last_and_loosens_nothing() {
     processors 1
     processes 500
     ");
-    assert!(policy::breaches(&policies, &sandbox).is_empty());
+    assert!(breaches(&policies, &sandbox).is_empty());
     assert_eq!(sandbox.under(&policies).unwrap().unwrap().settings.to_json(), sandbox.settings.to_json());
 }
 
@@ -146,7 +206,12 @@ fn what_is_required_is_merged_in_last_and_loosens_nothing() {
 fn every_policy_applies_also_to_what_another_requires() {
     let own = read(r#"{"atMost": {"network": {}}, "require": {"network": {"allow": ["logs.test"]}}}"#).unwrap();
     let policies = [read(r#"{"require": {"network": {"allow": ["evil.test"]}}}"#).unwrap(), own];
-    assert_eq!(subjects(&policy::breaches(&policies, &under(&policies, json!({}), ""))), "evil.test");
+    assert_eq!(subjects(&breaches(&policies, &under(&policies, json!({}), ""))), "evil.test");
+
+    let home = |is_kept: bool| read(&json!({"require": {"container": {"persistHome": is_kept}}}).to_string()).unwrap();
+    for (policies, count) in [([home(false), home(true)], 1), ([home(true), home(false)], 0)] {
+        assert_eq!(breaches(&policies, &under(&policies, json!({}), "")).len(), count);
+    }
 }
 
 #[test]
@@ -156,7 +221,7 @@ fn a_script_is_permitted_by_its_path() {
         [(HookKind::Setup, "a.sh", ""), (HookKind::Setup, "b.sh", "b.sh"), (HookKind::SetupHost, "a.sh", "a.sh")]
     {
         let sandbox = Sandbox::lower(config("{}"), with_hook(kind, script(name, "id"))).unwrap();
-        assert_eq!(subjects(&policy::breaches(&policies, &sandbox)), expected);
+        assert_eq!(subjects(&breaches(&policies, &sandbox)), expected);
     }
 }
 

@@ -5,6 +5,7 @@ mod enforced;
 use std::collections::BTreeSet;
 
 use hole_compiler::bundle::Bundle;
+use hole_compiler::model::Policy;
 use hole_compiler::review::diff::Diff;
 use hole_compiler::review::statement::Kind;
 use hole_compiler::settings::{Selection, Workspace};
@@ -14,6 +15,7 @@ use proptest::sample::select;
 use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::{Value, json};
 
+use super::policy::{breaches, read};
 use crate::settings::{EVERY_KEY, compile_with_files};
 use crate::support::resolve;
 use enforced::Gateway;
@@ -42,7 +44,7 @@ fn every_key() -> Vec<Piece> {
         Some(keys) => keys.iter().map(|(key, value)| json!({section: {key: value}})).collect(),
         None => vec![json!({section: value})],
     });
-    let flags = ["unrestricted", "direct", "clone", "scratch"].map(|flag| json!({"flag": [flag]}));
+    let flags = ["unrestricted", "direct", "clone", "changes", "scratch"].map(|flag| json!({"flag": [flag]}));
     let others = [json!({"container": {"memoryLimit": "1g"}}), json!({"container": {"image": "a.test/b:1"}})];
     keys.chain(flags).chain(others).collect()
 }
@@ -62,6 +64,11 @@ fn hosts() -> Vec<Piece> {
     .concat()
 }
 
+fn builds() -> Vec<Piece> {
+    let lists = each("build allow", "a.test|b.a.test:22|b.a.test|*.a.test|*.test:443|10.0.0.0/8|10.0.0.1:22");
+    [in_both_layers(lists.clone()), lists, hosts()].concat()
+}
+
 fn requests() -> Vec<Piece> {
     let patterns =
         "GET /**|* /**|POST /**|GET /x/**|GET /x|GET /x/*|* /x/y|WEBSOCKET /**|GET /**/y|GET /x%2fy|GET /r/HEAD";
@@ -79,7 +86,7 @@ fn files() -> Vec<Piece> {
     let mounts = iproduct!(["node_modules/lib", "../lib", "~/lib"], ["/lib/one", "/lib/two"], [false, true]);
     let mounts =
         mounts.map(|(source, path, readwrite)| json!({"libraries": {source: {"path": path, "readwrite": readwrite}}}));
-    let flags = ["direct", "clone", "scratch"].map(|flag| json!({"flag": [flag]}));
+    let flags = ["direct", "clone", "changes", "scratch"].map(|flag| json!({"flag": [flag]}));
     [in_both_layers(guards.concat()), mounts.clone().chain(mounts).collect(), flags.into()].concat()
 }
 
@@ -108,12 +115,32 @@ fn compile(mut all: Value) -> Option<Bundle> {
     let mut selection = Selection::default();
     let run = &mut selection.overrides.run;
     (run.unrestricted, run.direct) = (has("unrestricted"), has("direct"));
-    if has("clone") {
-        run.workspace = serde_json::from_value(json!({"clone": {}})).unwrap();
+    if has("clone") || has("changes") {
+        run.workspace = Workspace::Clone { url: None, branch: None, with_changes: has("changes") };
     } else if has("scratch") {
         run.workspace = Workspace::Scratch;
     }
     compile_with_files(resolve(&own.unwrap_or(json!({})).to_string(), &all.to_string(), &selection).ok()?).ok()
+}
+
+/// The policy whose ceiling is these settings, with every section named. `None` if no file can say them.
+fn as_ceiling(settings: &Value) -> Option<Policy> {
+    let mut at_most = json!({"files": {}, "libraries": {}, "git": {}, "network": {}, "dependencies": [], "build": {},
+        "environment": {}, "secrets": {}, "agents": {}, "hooks": {}});
+    merge(&mut at_most, settings);
+    read(&json!({"atMost": at_most}).to_string()).ok()
+}
+
+/// What only the ceiling's pool or host names close, or its libraries' own settings hide, the policy's author has permitted.
+fn is_for_a_policy(gained: &str, old: &Bundle, new: &Bundle) -> bool {
+    let [old, new] = [old, new].map(Bundle::sandbox);
+    match gained.split(' ').next() {
+        Some("reach" | "build") => {
+            old.egress.pool == new.egress.pool && old.egress.matcher.host.keys().eq(new.egress.matcher.host.keys())
+        }
+        Some("read" | "change") => old.mounts.libraries.keys().eq(new.mounts.libraries.keys()),
+        _ => true,
+    }
 }
 
 type Permitted = fn(&Bundle) -> Option<BTreeSet<String>>;
@@ -129,13 +156,20 @@ fn hold(cases: u32, fixed: Piece, pieces: Vec<Piece>, most: usize, permitted: Pe
         let sides = differences.iter().filter_map(|own| {
             let settings = joined(&[std::slice::from_ref(&fixed), &shared, own].concat());
             let bundle = compile(settings.clone())?;
-            Some((settings, permitted(&bundle)?, bundle))
+            Some((as_ceiling(&settings), settings, permitted(&bundle)?, bundle))
         });
         let sides = sides.collect_vec();
-        for ((from, was, old), (to, is, new)) in iproduct!(&sides, &sides) {
+        for ((ceiling, from, was, old), (_, to, is, new)) in iproduct!(&sides, &sides) {
             let (diff, gained) = (Diff::between(old, new), is.difference(was).next());
             gains_checked.set(gains_checked.get() + u32::from(gained.is_some()));
             prop_assert!(diff.widens() || gained.is_none(), "{from}\nto {to}\nis not wider, but permits {gained:?}");
+            // A policy leaves out some of what is wider. The rest must hold as well.
+            if let (Some(ceiling), Some(gained)) =
+                (ceiling, is.difference(was).find(|it| is_for_a_policy(it, old, new)))
+            {
+                let is_refused = !breaches(std::slice::from_ref(ceiling), new.sandbox()).is_empty();
+                prop_assert!(is_refused, "{to}\nis within {from}\nbut permits {gained:?}");
+            }
             for probe in diff.changes.iter().filter_map(|change| change.probe.as_ref()) {
                 let passes = [old, new].map(|bundle| Gateway::of(bundle).passes(probe));
                 prop_assert_eq!(passes, [false, true], "{}\nto {}\nhas the example {}", from, to, probe);
@@ -166,6 +200,11 @@ fn for_hosts_addresses_and_ports() {
 }
 
 #[test]
+fn for_what_a_build_reaches() {
+    hold(60, json!({}), builds(), 7, |bundle| Some(enforced::of_the_build(bundle)));
+}
+
+#[test]
 fn for_requests_and_pushes() {
     hold(120, json!({"network": {"allow": ["*.a.test:22,443"]}}), requests(), 5, |bundle| {
         Some(enforced::requests(bundle))
@@ -184,6 +223,7 @@ fn for_every_key() {
             enforced::paths(bundle)?,
             enforced::connections(bundle),
             enforced::requests(bundle),
+            enforced::of_the_build(bundle),
             enforced::powers(bundle),
         ];
         Some(all.into_iter().flatten().collect())

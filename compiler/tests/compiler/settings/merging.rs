@@ -60,7 +60,8 @@ fn a_project_answers_for_a_global_profile_that_it_switches_on() {
 
     let personal = settings::resolve_personal(None, Some(&global_file(global)), &with_profile("work")).unwrap();
     assert_eq!(texts(&personal.network.allow), ["work.example"]);
-    let parent = settings::foreign_parent(&project_file(project), &"work".parse().unwrap()).unwrap();
+    let parent =
+        settings::OwnSettings::read(Some(&project_file(project))).unwrap().foreign_parent(&"work".parse().unwrap());
     assert_eq!(texts(parent), ["wide"]);
 }
 

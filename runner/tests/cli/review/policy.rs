@@ -75,7 +75,8 @@ fn what_is_required_needs_no_trust_and_no_flag_or_edit_passes() {
             "{pin}"
         );
     }
-    for flag in ["-u", "--direct", "--publish 80", "--domains-file hosts.txt"] {
+    user.write(".env", "KEY=hidden\n");
+    for flag in ["-u", "--direct", "--publish 80", "--domains-file hosts.txt", "--env-file .env"] {
         admit(&user, &format!("{flag} --trust-project")).code(2).stderr_has("the policy does not permit");
     }
     admit(&user, "--env HOLE_POLICY= -u").code(2).stderr_has("the policy does not permit");
@@ -85,6 +86,16 @@ fn what_is_required_needs_no_trust_and_no_flag_or_edit_passes() {
     }
     assert_eq!(user.read(".hole/settings.json"), before);
     user.hole("allow listed.test").success();
+
+    let require = r#"{"container": {"enabledAgents": ["claude"]}, "network": {"proxy": "http://198.51.100.9:1"}}"#;
+    user.write("../more.json", format!(r#"{{"atMost": {{"environmentFiles": ["a.env"]}}, "require": {require}}}"#));
+    user.sh("echo A=1 | tee a.env >b.env").success();
+    let plan = |words: &str| {
+        user.hole_command(&format!("plan {words}")).env("HOLE_POLICY", "../more.json").env("NO_PROXY", "x.test").run()
+    };
+    plan("--env-file a.env").success().stdout_has("through the proxy").lacks("x.test");
+    plan("--env-file b.env").code(2).stdout_has("has environmentFiles");
+    plan("codex").code(2).stderr_has("the policy is at");
 
     // The agent can write a policy that lies in the project.
     user.write("own.json", r#"{"require": {"files": {"include": {"~/team": "/team"}}}}"#);

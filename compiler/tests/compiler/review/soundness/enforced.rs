@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use hole_compiler::bind::Subnets;
 use hole_compiler::bundle::Bundle;
@@ -14,6 +15,7 @@ use hole_compiler::value::{Host, HostName};
 use hole_compiler::verdict::Reason;
 use hole_compiler::view::{Guard, Rules};
 use itertools::iproduct;
+use serde_json::json;
 
 use crate::files::disk::Tables;
 use crate::files::survey::survey_of;
@@ -119,6 +121,16 @@ pub fn connections(bundle: &Bundle) -> BTreeSet<String> {
     permitted
 }
 
+/// With no `build.allow`, a build reaches all that any filter could let it.
+pub fn of_the_build(bundle: &Bundle) -> BTreeSet<String> {
+    static ALL: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
+        let open = |pool| json!({"network": {"allow": ["*.test:22,80,443", "*.example:22,80,443", "*.com:22,80,443", "0.0.0.0/0:22,80,443"], "subnetPool": pool}});
+        connections(&crate::support::bundle(&open("192.168.0.0/16").to_string()))
+    });
+    let filter = bundle.sandbox().image.build_allow.as_ref().map(|_| bundle.for_build(Vec::new()).unwrap());
+    filter.as_ref().map_or(ALL.clone(), connections).iter().map(|it| format!("build {it}")).collect()
+}
+
 pub fn requests(bundle: &Bundle) -> BTreeSet<String> {
     let paths = "/ /x /x/ /x/y /x/y/z /z/y /x%2fy /x;y /r/HEAD /s/HEAD /v1/a".split(' ');
     let requests = iproduct!(["GET", "POST", "WEBSOCKET"], paths)
@@ -171,6 +183,8 @@ pub fn paths(bundle: &Bundle) -> Option<BTreeSet<String>> {
         permitted.extend(is_changed.then(|| format!("change {}", path.display())));
     }
     permitted.extend((sandbox.workspace != Workspace::Scratch).then(|| "read the project's history".to_owned()));
+    let shows_work = matches!(sandbox.workspace, Workspace::Mounted | Workspace::Clone { with_changes: true, .. });
+    permitted.extend(shows_work.then(|| "read the project's uncommitted work".to_owned()));
     Some(permitted)
 }
 
@@ -191,5 +205,13 @@ pub fn powers(bundle: &Bundle) -> BTreeSet<String> {
     let containers =
         spec.containers.keys().filter(|name| ["docker", "sidecar", "port", "hub"].iter().any(|it| name.contains(it)));
     let root = spec.containers["agent"].privileges.can_rise.then(|| "become root".to_owned());
-    used.chain(secrets).chain(containers.map(|name| format!("have {name}"))).chain(root).collect()
+    let sandbox = bundle.sandbox();
+    let variables = sandbox.environment.values().flat_map(|it| it.variables()).map(|name| format!("see ${name}"));
+    let files = sandbox.environment_files.iter().map(|path| format!("see {path}"));
+    let ports = sandbox.ports.iter().map(|port| format!("publish {port}"));
+    let scripts = bundle.files().keys().filter(|path| path.starts_with("host/") || path.contains("/setup/"));
+    let logins = sandbox.recipes.agents.iter().filter(|agent| !matcher.logins.contains_key(agent.name.as_str()));
+    let of_host = (variables.chain(files).chain(ports).chain(scripts.map(|path| format!("run {path}"))))
+        .chain(logins.map(|agent| format!("see the login of {}", agent.name)));
+    used.chain(secrets).chain(containers.map(|name| format!("have {name}"))).chain(root).chain(of_host).collect()
 }
