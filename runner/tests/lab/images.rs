@@ -80,9 +80,10 @@ fn a_company_authority_is_trusted_in_the_build_and_in_the_sandbox() {
         python3 -c 'import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read())' $url"#;
     user.write("setup.sh", fetch);
     user.write("company.pem", std::fs::read(Authority::Private.certificate()).unwrap());
+    user.engine().stock("node:24-bookworm-slim");
 
     settings(json!([]));
-    user.hole("build --trust-project").failure().stderr_has("certificate");
+    user.hole("build --trust-project").failure().stderr_has("curl: (60)");
     settings(json!(["company.pem"]));
     user.apply("", fetch).success();
 }

@@ -88,6 +88,7 @@ fn a_lock_holds_the_base_image_and_the_versions_until_it_is_updated() {
     let engine =
         |words: &str| user.sh(&words.replace("ENGINE", if is_podman() { "podman" } else { "docker" })).success();
     engine(&format!("ENGINE tag ubuntu:24.04 {base} && ENGINE push {base}"));
+    user.engine().stock("node:24-bookworm-slim");
     let stack = user.hole_home.join("stacks/mine");
     user.write(stack.join("recipe.json"), r#"{"requires": ["node-runtime"]}"#);
     user.write(stack.join("install-root.sh"), "npm-install semver semver\n");

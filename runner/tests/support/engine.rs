@@ -91,9 +91,21 @@ impl Engine<'_> {
         self.control("start");
     }
 
+    /// The spare engine's host and containers reach only `inside`, and ask `resolver`.
+    pub fn confine(&self, resolver: &str, inside: &[&str]) -> Confinement {
+        assert!(self.is_spare, "only a User::on_spare_engine may confine the engine");
+        spare("confine").arg(resolver).args(inside).run().success();
+        Confinement
+    }
+
     /// Copies images from the main engine to the spare one, which saves building them again.
     pub fn carry(&self, images: &[String]) {
         spare("carry").args(images).run().success();
+    }
+
+    /// An engine other than the main one starts with the two base images only.
+    pub fn stock(&self, stand_in: &str) {
+        Run::new(lab::repository().join("lab/engine")).args(["carry", stand_in]).run().success();
     }
 
     pub(super) fn prepare_spare() {
@@ -103,6 +115,8 @@ impl Engine<'_> {
         drop(sandbox);
         spare("start").run().success();
         spare("empty").run().success();
+        // After a test that was killed.
+        spare("release").run().success();
         spare("carry").args(["debian:trixie-slim", "ubuntu:24.04"]).args(images).run().success();
     }
 
@@ -132,6 +146,16 @@ impl Engine<'_> {
     fn control(&self, verb: &str) {
         assert!(self.is_spare, "only a User::on_spare_engine may {verb} the engine");
         spare(verb).run().success();
+    }
+}
+
+/// It ends when this is dropped.
+#[must_use]
+pub struct Confinement;
+
+impl Drop for Confinement {
+    fn drop(&mut self) {
+        spare("release").run();
     }
 }
 

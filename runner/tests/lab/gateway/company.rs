@@ -1,11 +1,12 @@
-//! Behind a real Squid with a password. Only Squid can resolve the sites' names, and only Squid can reach them.
+//! On a network whose only exit is a real Squid with a password, and whose resolver knows no name outside.
 
 use std::fs;
 
 use serde_json::json;
 
+use super::PYTHON;
 use crate::network::probe::{OPEN, REFUSED, UNKNOWN, expect, recorded, tcp};
-use crate::support::{Authority, Background, Run, Sandbox, Site, User, World, eventually, lab_path};
+use crate::support::{Authority, Background, Run, Sandbox, Site, User, World, eventually, lab_path, repository};
 
 const PASSWORD: &str = "the-proxys-password";
 /// Of `me:` and the password.
@@ -71,15 +72,41 @@ fn squid(world: &World, address: &str, sites: &[&Site]) -> Background {
     world.command("env").args(words).spawn()
 }
 
+/// It knows only these names and addresses.
+fn own_resolver(world: &World, address: &str, inside: [(&str, &str); 2]) -> Background {
+    fs::create_dir(world.dir.join("zone")).unwrap();
+    for (name, address) in inside {
+        fs::write(world.dir.join("zone").join(name), format!("A {address}")).unwrap();
+    }
+    world.command(PYTHON).arg(repository().join("lab/world/dns.py")).args([address, "zone", "queries.log"]).spawn()
+}
+
 #[test]
 fn behind_a_proxy_the_filter_and_the_secrets_hold_and_images_build() {
-    let (mut user, world) = (User::new(), World::new());
+    let (mut user, world) = (User::on_spare_engine(), World::new());
     let [api, web, other] = ["api", "web", "other"].map(|name| hidden_site(&world, name));
     let (direct, server) = (world.site("direct"), world.server(&["proxy"]));
     let mut process = squid(&world, &server.address, &[&api, &web, &other]);
     server.wait_for_port(3129, &mut process);
     let passed = || fs::read_to_string(world.dir.join("squid/access.log")).unwrap();
     let url = |server: &str, port: u16| format!("http://me:{PASSWORD}@{server}:{port}");
+    let inside = [(&*server.name, &*server.address), (&*direct.name, &*direct.address)];
+    let mut resolver = own_resolver(&world, &server.address, inside);
+    server.wait_for_port(53, &mut resolver);
+
+    // Neither the engine's host nor a plain container has another way out.
+    let outside = world.site("outside");
+    let ways = format!(
+        "getent hosts {} >/dev/null; echo $?; timeout 1 bash -c ': </dev/tcp/{}/80'; echo $?",
+        outside.name, outside.address
+    );
+    let try_ways = |user: &User, expected: &str| {
+        user.command("bash").args(["-c", &ways]).run().stdout_is(expected);
+        user.engine().run(&["run", "--rm", "debian:trixie-slim", "bash", "-c", &ways]).stdout_is(expected);
+    };
+    try_ways(&user, "0\n0");
+    let _confinement = user.engine().confine(&server.address, &[&server.address, &direct.address]);
+    try_ways(&user, "2\n124");
     user.sh(&format!("! curl -s {0} && curl -fsS -x {1} {0}/control", other.name, url(&server.name, 3128))).success();
 
     // By the host's variables, with an image to build.
@@ -140,7 +167,7 @@ fn behind_a_proxy_the_filter_and_the_secrets_hold_and_images_build() {
     // By the settings, for all TCP, on this machine's loopback.
     let port = world.port();
     let forward = [format!("TCP-LISTEN:{port},bind=127.0.0.1,fork,reuseaddr"), format!("TCP:{}:3128", server.address)];
-    let mut local = Run::new("socat").args(["-d", "-d"]).args(forward).spawn();
+    let mut local = user.command("socat").args(["-d", "-d"]).args(forward).spawn();
     eventually("socat listens", || local.output().stderr, |said| said.contains("listening"));
     user.set_env("COMPANY_PROXY", url("localhost", port));
     settings["network"]["proxy"] = "$COMPANY_PROXY".into();
