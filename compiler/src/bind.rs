@@ -13,6 +13,7 @@ mod images;
 pub mod login;
 mod naming;
 pub mod network;
+mod runtime;
 mod sidecar;
 mod site;
 mod subnets;
@@ -114,6 +115,7 @@ pub fn bind(binding: &Binding, facts: &HostFacts) -> Result<Deployment, Diagnost
     let mut deployment = Deployment::new(binding);
     container::begin(binding, &facts.network.from_files, &mut deployment)?;
     files::bind(binding, &facts.files, &mut deployment)?;
+    runtime::check(binding, &deployment)?;
     agent::bind(binding, &facts.agent, &mut deployment)?;
     workspace::bind(binding, &facts.workspace, &mut deployment)?;
     network::bind(binding, &facts.network, &mut deployment)?;

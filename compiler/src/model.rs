@@ -24,8 +24,8 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Sourced};
 use crate::inputs::Inputs;
 use crate::settings::{AgentSettings, Build, Config, Container, Network, Run, Ssh, Workspace, is_on};
 use crate::value::{
-    CpuLimit, Host, MemorySize, Mtu, Name, PathSpec, PidsLimit, PortMapping, SubnetPool, SwapLimit, Text, VariableName,
-    Version,
+    CpuLimit, Host, MemorySize, Mtu, Name, PathSpec, PidsLimit, PortMapping, RuntimeName, SubnetPool, SwapLimit, Text,
+    VariableName, Version,
 };
 
 /// A switch is the origin of the setting that turned it on, or `None`.
@@ -48,6 +48,8 @@ pub struct Sandbox {
     pub docker: Option<Docker>,
     pub persist_home: Option<Origin>,
     pub no_root: Option<Origin>,
+    /// Of all that runs the agent's code. `None` leaves it to the engine.
+    pub runtime: Option<Sourced<RuntimeName>>,
     pub environment: BTreeMap<VariableName, Sourced<Text>>,
     pub environment_files: Vec<Sourced<PathSpec>>,
     /// For each name that the settings have, be that agent enabled or not.
@@ -133,6 +135,7 @@ impl Sandbox {
             docker,
             persist_home,
             sudo,
+            runtime,
             base_image: _,
             image: _,
             enabled_agents: _,
@@ -166,6 +169,7 @@ impl Sandbox {
             docker: switch(&docker).map(|origin| Docker { origin, uses_cache }),
             persist_home: switch(&persist_home),
             no_root: sudo.filter(|sudo| !sudo.value).map(|off| off.origin),
+            runtime,
             environment,
             environment_files,
             agent_options: agents.into_iter().map(options).collect(),
@@ -176,6 +180,11 @@ impl Sandbox {
         };
         sandbox.warnings.extend(sandbox.gaps_in_the_lock());
         Ok(sandbox)
+    }
+
+    /// The runtime, if the agent has a kernel of its own there.
+    pub fn own_kernel(&self) -> Option<&Sourced<RuntimeName>> {
+        self.runtime.as_ref().filter(|it| it.has_own_kernel())
     }
 
     /// The words that the settings give an agent.

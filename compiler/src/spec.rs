@@ -9,7 +9,7 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 
 use crate::delivery;
-use crate::value::{CpuLimit, MemorySize, Protocol, SwapLimit};
+use crate::value::{CpuLimit, MemorySize, Protocol, RuntimeName, SwapLimit};
 
 pub const AGENT: &str = "agent";
 pub const GATEWAY: &str = "gateway";
@@ -72,6 +72,8 @@ pub struct Container {
     pub user: String,
     pub workdir: String,
     pub privileges: Privileges,
+    /// `None` for the engine's default.
+    pub runtime: Option<RuntimeName>,
     pub read_only: bool,
     pub limits: Limits,
     pub sysctls: Strings,
@@ -89,7 +91,7 @@ pub enum Start {
     /// had their delivery.
     #[default]
     AtOnce,
-    /// The same, but only once those have: when the filter is in force.
+    /// The same, but only once those have, and the container whose network it joins: when the filter is in force.
     BehindFilter,
     /// When a command or an event needs it.
     OnDemand,
@@ -242,6 +244,21 @@ impl Container {
 }
 
 impl Container {
+    /// What has gVisor behave as the default runtime does. It may go by any name, and other runtimes ignore these.
+    pub(crate) fn runtime_annotations(&self) -> Strings {
+        if !self.runtime.as_ref().is_some_and(RuntimeName::has_own_kernel) {
+            return Strings::new();
+        }
+        strings([
+            // For the SSH agent's socket, and those that the user includes.
+            ("dev.gvisor.flag.host-uds", "open"),
+            // A root that is described without an overlay gets none. The usual one would lose a kept sandbox's files
+            // at a stop. The source is required, and not read.
+            ("dev.gvisor.spec.rootfs.source", "/"),
+            ("dev.gvisor.spec.rootfs.type", "bind"),
+        ])
+    }
+
     /// The file view's, without the host's folders.
     pub(crate) fn view() -> Self {
         // Only until each container has it mounted. The server never has these.

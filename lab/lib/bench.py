@@ -37,6 +37,7 @@ from measure import (
     to_first_output,
     whole,
 )
+from runtimes import runtimes
 from teams import filtered_build, learn, policy
 from unattended import background, many
 
@@ -363,7 +364,7 @@ def memory(samples: int) -> None:
 
 def main() -> None:
     alone = start, large_start, enter, kept, background, many, plan, sizes, exclusions, files, clones, network, memory
-    groups = {group.__name__: group for group in (*alone, policy, learn, filtered_build)}
+    groups = {group.__name__: group for group in (*alone, policy, learn, filtered_build, runtimes)}
     parser = argparse.ArgumentParser(prog="lab/bench")
     parser.add_argument("--samples", type=int, default=11)
     parser.add_argument("--only", nargs="+", choices=groups, default=list(groups))

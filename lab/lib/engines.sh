@@ -60,6 +60,15 @@ filter_bridges() {
   ip netns exec "$namespace_prefix-$LAB_ENGINE" sysctl -qw net.bridge.bridge-nf-call-iptables=1
 }
 
+# Debian's runsc cannot start a network stack of its own on Linux 6.9 and later, so it uses the kernel's.
+runsc_entry() {
+  if [[ ${LAB_RUNSC:-} ]]; then
+    echo "{\"path\": \"$LAB_RUNSC\"}"
+  else
+    echo "{\"path\": \"$cache/gvisor/usr/bin/runsc\", \"runtimeArgs\": [\"--network=host\"]}"
+  fi
+}
+
 start_dockerd() {
   local run=$live/$LAB_ENGINE
   add_host "$LAB_ENGINE" "$LAB_HOST"
@@ -68,6 +77,8 @@ start_dockerd() {
   if [[ $LAB_ENGINE == docker-containerd ]]; then
     filter_bridges
     echo '{"features": {"containerd-snapshotter": true}}'
+  elif [[ $LAB_ENGINE == docker ]]; then
+    echo "{\"runtimes\": {\"runsc\": $(runsc_entry)}}"
   else
     echo '{}'
   fi >"$run/daemon.json"

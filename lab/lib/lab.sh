@@ -20,6 +20,8 @@ start_lab() {
   prepare_machine
   once docker fetch_docker &
   jobs+=($!)
+  once gvisor bootstrap trixie "$cache/gvisor" --variant=extract --include=runsc &
+  jobs+=($!)
   debian_root trixie &
   jobs+=($!)
   debian_root bookworm &

@@ -71,7 +71,11 @@ pub(super) fn finish(binding: &Binding, deployment: &mut Deployment) {
 /// An engine gives 64 MB, and Linux half of the machine's memory. What is written there counts against the limit,
 /// and no killing of processes frees it, so an eighth is kept back: the writer is told that it is full.
 fn shared_memory(binding: &Binding) -> String {
-    let limit = binding.sandbox().limits.memory.as_ref();
-    let size = limit.map_or("50%".to_owned(), |limit| (limit.bytes() / 8 * 7).to_string());
-    format!("exec,mode=1777,size={size}")
+    let size = match &binding.sandbox().limits.memory {
+        Some(limit) => format!(",size={}", limit.bytes() / 8 * 7),
+        // gVisor reads no percentage.
+        None if binding.sandbox().own_kernel().is_some() => String::new(),
+        None => ",size=50%".to_owned(),
+    };
+    format!("exec,mode=1777{size}")
 }

@@ -67,8 +67,8 @@ pub(crate) fn bind(binding: &Binding, facts: &Facts, deployment: &mut Deployment
     let has_sidecar = deployment.spec.containers.contains_key(SIDECAR);
     for (netlock, peer) in [(NETLOCK, SIDECAR_ADDRESS), (SIDECAR_NETLOCK, AGENT_ADDRESS)] {
         if deployment.spec.containers.contains_key(netlock) {
-            let lock =
-                Lock { router: address(ROUTER), peer: has_sidecar.then(|| address(peer)), has_raw_sockets: false };
+            let has_raw_sockets = binding.sandbox().own_kernel().is_some();
+            let lock = Lock { router: address(ROUTER), peer: has_sidecar.then(|| address(peer)), has_raw_sockets };
             deployment.deliveries.insert(netlock.to_owned(), Delivery::new(Action::Lock(lock)));
         }
     }

@@ -2,7 +2,7 @@
 
 use super::Draft;
 use crate::model::{self, Sandbox};
-use crate::spec::{AGENT, Capabilities, Container, Image, Limits, Mount, NETLOCK, Networking, Privileges};
+use crate::spec::{AGENT, Capabilities, Container, Image, Limits, Mount, NETLOCK, Networking, Privileges, Start};
 
 const SCRIPTS: [&str; 8] = [
     "prepare",
@@ -21,7 +21,9 @@ pub(crate) fn emit(sandbox: &Sandbox, draft: &mut Draft) {
     }
     let model::Limits { memory, memory_with_swap, processors, processes } = &sandbox.limits;
     let container = Container {
+        start: start(sandbox),
         image: image(sandbox),
+        runtime: sandbox.runtime.as_deref().cloned(),
         network: Networking::Joins(NETLOCK),
         privileges: Privileges {
             // NET_RAW would let root write packets past netlock's rules; MKNOD is of no use to an agent.
@@ -38,6 +40,12 @@ pub(crate) fn emit(sandbox: &Sandbox, draft: &mut Draft) {
         ..Container::guarded(AGENT, [Mount::bundled("agent/runtime", "/opt/hole")])
     };
     draft.add_container(AGENT, container);
+}
+
+/// A kernel of the agent's own takes over the interface as it finds it. So netlock must be done by then, and needs the
+/// gateway's hardware address for that.
+pub(super) fn start(sandbox: &Sandbox) -> Start {
+    if sandbox.own_kernel().is_some() { Start::BehindFilter } else { Start::AtOnce }
 }
 
 pub(super) fn image(sandbox: &Sandbox) -> Image {

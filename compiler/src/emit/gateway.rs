@@ -27,7 +27,8 @@ pub(crate) fn emit(sandbox: &Sandbox, draft: &mut Draft) {
     rules::emit(sandbox, draft);
 
     let has_sidecar = sandbox.docker.is_some();
-    draft.add_container(NETLOCK, netlock(AGENT_ADDRESS, has_sidecar.then_some((SIDECAR, SIDECAR_ADDRESS))));
+    let netlock = netlock(AGENT_ADDRESS, has_sidecar.then_some((SIDECAR, SIDECAR_ADDRESS)));
+    draft.add_container(NETLOCK, Container { start: super::container::start(sandbox), ..netlock });
     draft.add_container(GATEWAY, gateway());
 }
 

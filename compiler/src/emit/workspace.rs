@@ -11,7 +11,7 @@ pub(crate) const SSH_SOCKET_FOLDER: &str = "/run/hole-ssh";
 pub(crate) fn emit(sandbox: &Sandbox, draft: &mut Draft) {
     if sandbox.workspace != Workspace::Mounted {
         draft.spec.volumes.entry(WORKSPACE.into()).or_default();
-        draft.add_container(READER, on_demand::reader(super::container::image(sandbox)));
+        draft.add_container(READER, on_demand::reader(super::container::image(sandbox), sandbox.runtime.as_deref()));
         draft.copy_template("workspace/prepare-volume.sh", "agent/runtime/prepare.d/15-workspace.sh");
         draft.copy_template("workspace/clone", "agent/runtime/clone");
     }

@@ -66,7 +66,8 @@ impl Policy {
         if !named.contains_key("container") {
             let agents = Kind::Agent.built_in().into_iter().filter_map(|name| name.parse().ok());
             at_most.container.enabled_agents = Some(agents.map(|name| Sourced::new(name, origin.clone())).collect());
-            at_most.container.docker = Some(Sourced::new(true, origin.clone()));
+            let rules_out_docker = require.container.runtime.as_ref().is_some_and(|it| it.has_own_kernel());
+            at_most.container.docker = Some(Sourced::new(!rules_out_docker, origin.clone()));
         }
         let mut ceiling = outline(at_most, &require, &inputs)?;
         if !lists_agents {

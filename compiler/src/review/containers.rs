@@ -39,6 +39,7 @@ fn privileges(container: &Container) -> Vec<String> {
         Capabilities::Only(these) => these.iter().map(|name| name.to_string()).collect(),
         Capabilities::UsualWithout(these) => vec![format!("the usual capabilities but {}", these.join(" and "))],
     };
+    words.extend(container.runtime.as_ref().map(|name| format!("the runtime {name}")));
     words.extend(can_rise.then(|| "setuid".to_owned()));
     words.extend(unconfined.iter().map(|profile| format!("no {profile} profile")));
     words.extend(devices.iter().map(|path| format!("the device {path}")));

@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::patterns::refuse_direct;
-use super::{Config, WorktreeLinks, limits};
+use super::{Config, WorktreeLinks, is_on, limits};
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::value::{SwapLimit, VariableName};
 
 pub(super) fn consistency(config: &Config) -> Diagnostics {
-    [swap(config), direct(config), idle_pool(config), config.allow_list_overflow()].into_iter().flatten().collect()
+    [swap(config), direct(config), runtime(config), idle_pool(config), config.allow_list_overflow()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn swap(config: &Config) -> Option<Diagnostic> {
@@ -32,6 +35,17 @@ fn swap(config: &Config) -> Option<Diagnostic> {
 fn direct(config: &Config) -> Option<Diagnostic> {
     let direct = config.files.direct.as_ref().filter(|it| it.value && !config.run.direct)?;
     config.files.patterns().first().map(|pattern| refuse_direct(&direct.origin, pattern))
+}
+
+fn runtime(Config { container, network, .. }: &Config) -> Option<Diagnostic> {
+    let runtime = container.runtime.as_ref().filter(|it| it.has_own_kernel())?;
+    let under = format!("the runtime `{runtime}` ({})", runtime.origin);
+    if let Some(docker) = container.docker.as_ref().filter(|_| is_on(&container.docker)) {
+        let error = Diagnostic::error(format!("the Docker sidecar would run the agent's code outside {under}"));
+        return Some(error.at(&docker.origin).hint("turn `container.docker` off"));
+    }
+    let error = Diagnostic::error(format!("hole cannot publish a port under {under}"));
+    Some(error.at(&network.ports.first()?.origin).hint("forward it over SSH instead: see `hole ssh-config`"))
 }
 
 fn idle_pool(config: &Config) -> Option<Diagnostic> {

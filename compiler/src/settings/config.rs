@@ -11,8 +11,8 @@ use super::run::Run;
 use crate::diagnostic::{Diagnostics, Sourced};
 use crate::value::{
     AllowEntry, CpuLimit, DenyEntry, HeaderFormat, Headers, Host, HostGatewayEntry, ImageRef, MemorySize, Mtu, Name,
-    NoProxy, Package, PathSpec, Pattern, PidsLimit, PortMapping, QueryName, SubnetPool, SwapLimit, Text, VariableName,
-    Version,
+    NoProxy, Package, PathSpec, Pattern, PidsLimit, PortMapping, QueryName, RuntimeName, SubnetPool, SwapLimit, Text,
+    VariableName, Version,
 };
 
 section! {
@@ -153,6 +153,8 @@ section! {
         pub persist_home: Option<Sourced<bool>>,
         /// Let the agent become root in its container. Default: true.
         pub sudo: Option<Sourced<bool>>,
+        /// The OCI runtime or RuntimeClass of the agent, such as gVisor's `runsc`. Default: the engine's.
+        pub runtime: Option<Sourced<RuntimeName>>,
     }
 }
 

@@ -98,6 +98,9 @@ impl Above {
             }
         }
 
+        if let Some(runtime) = outer.container.runtime.clone().filter(|it| it.has_own_kernel()) {
+            config.container.runtime = Some(inherited(runtime));
+        }
         tighten_limits(&mut config.container, outer.container, by_enclosing);
         Ok(())
     }

@@ -15,7 +15,7 @@ use crate::diagnostic::Sourced;
 use crate::value::{
     AllowEntry, BranchPattern, CpuLimit, DenyEntry, HeaderFormat, HeaderName, Headers, Host, HostGatewayEntry,
     ImageRef, Interval, Invalid, MemorySize, Mtu, Name, NoProxy, Package, PathSpec, Pattern, PidsLimit, PortMapping,
-    QueryName, Repository, RequestPattern, SubnetPool, SwapLimit, Text, VariableName, Version,
+    QueryName, Repository, RequestPattern, RuntimeName, SubnetPool, SwapLimit, Text, VariableName, Version,
 };
 
 fn read_text<T: FromStr<Err = Invalid>>(node: &Value, types: &[&str], reader: &mut Reader) -> Option<T> {
@@ -74,6 +74,7 @@ text_leaves! {
     Repository: TEXT, Sorted;
     RequestHost: TEXT, Sorted;
     RequestPattern: TEXT, Sorted;
+    RuntimeName: TEXT, FirstSeen, "^[A-Za-z0-9][A-Za-z0-9._-]*$";
     SubnetPool: TEXT, FirstSeen;
     SwapLimit: NUMBER, FirstSeen;
     Text: ANY_SCALAR, AsGiven;

@@ -4,7 +4,7 @@ use super::{
     Attachment, Container, Image, Mount, NETLOCK, Net, Networking, Privileges, Published, Start, WORKSPACE, strings,
     words,
 };
-use crate::value::{PortMapping, Protocol};
+use crate::value::{PortMapping, Protocol, RuntimeName};
 
 pub const READER: &str = "reader";
 pub const PROBE: &str = "probe";
@@ -30,10 +30,12 @@ pub fn role(name: &str) -> &str {
 }
 
 /// Serves a `git fetch` from a private workspace. git obeys the repository's configuration, which the agent wrote. So
-/// it never runs on the host, and here it has no network, no host folder and no way to change the workspace.
-pub fn reader(image: Image) -> Container {
+/// it never runs on the host, and here it has the agent's runtime, no network, no host folder and no way to change the
+/// workspace.
+pub fn reader(image: Image, runtime: Option<&RuntimeName>) -> Container {
     Container {
         image,
+        runtime: runtime.cloned(),
         workdir: WORKSPACE_MOUNT.into(),
         // Root with this one capability reads the files whichever user the engine maps them to.
         privileges: Privileges::only(&["DAC_OVERRIDE"]),
@@ -50,26 +52,26 @@ pub fn reader(image: Image) -> Container {
 }
 
 /// The same, for a submodule of the workspace.
-pub fn reader_of(image: Image, folder: &str) -> Container {
-    Container { program: words(["git", "upload-pack", &format!("{WORKSPACE_MOUNT}/{folder}")]), ..reader(image) }
+pub fn reader_of(reader: Container, folder: &str) -> Container {
+    Container { program: words(["git", "upload-pack", &format!("{WORKSPACE_MOUNT}/{folder}")]), ..reader }
 }
 
 /// A reader that lists the unsaved work of a workspace which the agent sees at `path`.
-pub fn examiner(image: Image, path: &str) -> Container {
-    with_script(image, "unsaved", [path, ""])
+pub fn examiner(reader: Container, path: &str) -> Container {
+    with_script(reader, "unsaved", [path, ""])
 }
 
 /// A reader that sends the files in which such a workspace differs from the tree `start`.
-pub fn comparer(image: Image, path: &str, start: &str) -> Container {
-    with_script(image, "changes", [path, start])
+pub fn comparer(reader: Container, path: &str, start: &str) -> Container {
+    with_script(reader, "changes", [path, start])
 }
 
-fn with_script(image: Image, name: &str, [first, second]: [&str; 2]) -> Container {
+fn with_script(reader: Container, name: &str, [first, second]: [&str; 2]) -> Container {
     let parts = ["reading", name].map(|it| hole_templates::file(&format!("workspace/{it}")).unwrap_or("exit 1\n"));
     // A filter that the agent configured may never end.
     Container {
         program: words(["timeout", "--signal=KILL", "240", "bash", "-c", &parts.concat(), name, first, second]),
-        ..reader(image)
+        ..reader
     }
 }
 

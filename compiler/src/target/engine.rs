@@ -57,6 +57,7 @@ pub fn container(site: &Site, name: &str, container: &Container) -> api::Contain
         user,
         workdir,
         privileges,
+        runtime,
         read_only,
         limits,
         sysctls,
@@ -77,6 +78,8 @@ pub fn container(site: &Site, name: &str, container: &Container) -> api::Contain
     // What a guard prints is for hole alone. Of the others, only the cache's output is ever read later.
     let driver = if *lifetime == Lifetime::Sandbox { "none" } else { "json-file" };
     let host = api::HostConfig {
+        runtime: runtime.as_ref().map(ToString::to_string),
+        annotations: runtime.as_ref().and_then(|_| map(container.runtime_annotations())),
         readonly_rootfs: Some(*read_only),
         cap_drop: Some(cap_drop),
         cap_add: Some(cap_add),

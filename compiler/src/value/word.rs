@@ -33,6 +33,25 @@ checked_string!(
 );
 
 checked_string!(
+    /// The name of an OCI runtime on the engine, or of a cluster's RuntimeClass.
+    RuntimeName,
+    |text| checked(text, is_word(text, "._-"), "a runtime's name", "write it as the engine knows it, such as `runsc`")
+);
+
+impl RuntimeName {
+    /// As hole must assume of any but the engines' usual ones. What runs there sees no later mount, has a loopback of
+    /// its own, and writes whole frames to the network.
+    pub fn has_own_kernel(&self) -> bool {
+        !matches!(self.as_str(), "runc" | "crun" | "io.containerd.runc.v2")
+    }
+
+    /// Its usual names on Docker and on a cluster.
+    pub fn is_gvisor(&self) -> bool {
+        matches!(self.as_str(), "runsc" | "gvisor")
+    }
+}
+
+checked_string!(
     /// The name of an environment variable: `^[A-Za-z_][A-Za-z0-9_]*$`.
     VariableName,
     |text| {

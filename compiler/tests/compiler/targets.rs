@@ -12,7 +12,7 @@ use hole_compiler::view::Root;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::support::bundle;
+use crate::support::{bundle, resolve};
 
 const SETTINGS: &str = r#"{
     "container": {"docker": true, "memoryLimit": "1g", "memorySwapLimit": "3g", "cpuLimit": 1.5, "pidsLimit": 99},
@@ -157,5 +157,30 @@ fn the_plan_has_every_container_with_its_privileges() {
 
     for stored in [json!(plan), json!(Applied::of(&bundle, None))] {
         assert!(stored["clauses"].is_array() && stored["statements"].is_null());
+    }
+}
+
+#[test]
+fn a_runtime_is_the_agents_in_each_target_or_else_refused() {
+    let direct = bundle(r#"{"container": {"runtime": "runsc"}, "files": {"direct": true}}"#);
+    let deployment = bound(&direct, bind::bind).unwrap();
+    let compose: Value = serde_yaml::from_slice(&direct.files()["compose.yaml"]).unwrap();
+    for (name, runtime) in [("agent", json!("runsc")), ("netlock", Value::Null), ("gateway", Value::Null)] {
+        let (service, host) = (&compose["services"][name], &request(&deployment, name)["HostConfig"]);
+        assert_eq!([&service["runtime"], &host["Runtime"]], [&runtime; 2], "{name}");
+        assert_eq!(service["annotations"], host["Annotations"], "{name}");
+    }
+
+    let on_podman = bound(&direct, |it, facts| bind::bind(&Binding { engine: EngineKind::Podman, ..*it }, facts));
+    assert!(on_podman.err().unwrap().to_string().contains("on Podman"));
+    let mounted = |name| bound(&bundle(&json!({"container": {"runtime": name}}).to_string()), bind::bind);
+    assert!(mounted("kata").err().unwrap().to_string().contains("--clone"));
+    assert!(mounted("runc").is_ok());
+    for (settings, cause) in [
+        (r#"{"container": {"docker": true}}"#, "the Docker sidecar"),
+        (r#"{"network": {"ports": ["80"]}}"#, "publish a port"),
+    ] {
+        let refused = resolve(r#"{"container": {"runtime": "runsc"}}"#, settings, &Default::default());
+        assert!(refused.unwrap_err().to_string().contains(cause));
     }
 }

@@ -45,7 +45,8 @@ impl Engine {
                 true => Ok(()),
                 false => self.create(site, name, container),
             })?;
-            let needed = filter.map(|(other, _)| &steps[other.as_str()].ready).chain(owner.map(|it| &it.started));
+            let joined = owner.map(|it| if container.start == Start::BehindFilter { &it.ready } else { &it.started });
+            let needed = filter.map(|(other, _)| &steps[other.as_str()].ready).chain(joined);
             own.started.after(needed.chain([&own.made]), || self.start(&full_name))?;
             let needed = its_networks().chain(owner.map(|it| &it.connected)).chain([&own.started]);
             own.connected.after(needed, || late.map_or(Ok(()), |(network, body)| self.connect_late(&network, body)))?;

@@ -10,6 +10,8 @@ use crate::ui;
 const START_IT: &str = "start the engine (`systemctl start docker`, Docker Desktop, `colima start` or `podman machine \
                         start`), and check DOCKER_HOST and `docker context ls`";
 const SHARE_IT: &str = "add that folder to the engine's file sharing, or keep the project under your home folder";
+const INSTALL_RUNTIME: &str = "`container.runtime` must be one of the runtimes in `docker info`; for gVisor, install it, \
+                               run `sudo runsc install` and restart Docker";
 
 pub(super) const CONNECT: &str = "change a container's networks";
 
@@ -18,6 +20,8 @@ const ADVICE: &[(&str, &str)] = &[
     (".sock: permission denied", "add yourself to the group `docker` and log in again"),
     ("does not answer", START_IT),
     ("is too new", "upgrade the engine; `hole doctor` names the oldest that hole works with"),
+    ("unknown or invalid runtime name", INSTALL_RUNTIME),
+    ("in root network namespace", "update runsc: releases before August 2024 fail so on Linux 6.9 and later"),
     ("mounts denied", SHARE_IT),
     ("bind source path does not exist", SHARE_IT),
     ("no space left on device", "free some space on the engine's disk; `hole destroy` removes hole's images"),

@@ -171,6 +171,10 @@ impl<'a> Table<'a> {
 
 /// Gives the host's port. Only the engine's own attempt tells, with no race, whether a port is free.
 fn start_relays(instance: &Instance, port: PortMapping) -> Result<u16> {
+    if let Some(runtime) = instance.bundle()?.sandbox().own_kernel() {
+        let fix = "forward it over SSH instead: see `hole ssh-config`";
+        return Err(ui::hint(format_args!("the runtime `{runtime}` has a loopback of its own"), fix));
+    }
     let (engine, site, names) = (&instance.engine, instance.site(), on_demand::relay_names(port));
     let image = Image::Named(engine.image_of(&instance.container(GATEWAY))?);
     let launch = |name: &str, relay| engine.launch(&site, name, &Container { image: image.clone(), ..relay });

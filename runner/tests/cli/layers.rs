@@ -276,6 +276,9 @@ fn a_folder_takes_the_restrictions_of_the_projects_around_it_and_no_grant() {
     let plan = plan.stdout_has("processors 1").stdout_has("processes 100");
     plan.lacks(".ssh").lacks("make").lacks("matches nothing").lacks("will ask").lacks("project: ~/.hole");
     assert_eq!(digest(), alone);
+    settings_in(&user, "packages", json!({"container": {"runtime": "runsc"}}));
+    user.hole(&format!("plan shell {api}")).failure().stderr_has("under the runtime `runsc`");
+    settings_in(&user, "packages", json!({"files": {"exclude": ["api/middle"]}}));
     user.hole(&format!("doctor {api}")).stdout_has("~/project/.hole/settings.json (enclosing project)");
     admit(&user, &format!("{api} --bundle ../own")).code(2).stderr_has("hidden: **/.env is lifted");
 

@@ -2,6 +2,7 @@
 
 mod clones;
 mod commands;
+mod gvisor;
 mod ssh;
 mod work;
 

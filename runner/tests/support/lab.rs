@@ -18,6 +18,11 @@ pub fn is_rootless() -> bool {
     is_podman() || variable("LAB_ENGINE") == "docker-rootless"
 }
 
+/// The `container.runtime` of every user, if LAB_RUNTIME names one.
+pub fn runtime() -> Option<String> {
+    std::env::var("LAB_RUNTIME").ok().filter(|name| !name.is_empty())
+}
+
 pub(super) fn is_inside() -> bool {
     std::env::var_os("LAB_NAMESPACES").is_some()
 }

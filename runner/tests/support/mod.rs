@@ -13,7 +13,7 @@ mod wait;
 mod world;
 
 pub use engine::Engine;
-pub use lab::{Lease, is_podman, is_rootless, path as lab_path, repository};
+pub use lab::{Lease, is_podman, is_rootless, path as lab_path, repository, runtime as lab_runtime};
 pub use mount::Mount;
 pub use process::{Background, Output, Run};
 pub use sandbox::Sandbox;

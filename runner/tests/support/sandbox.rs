@@ -21,6 +21,8 @@ done
 pub struct Sandbox {
     process: Mutex<Background>,
     count: Mutex<usize>,
+    /// What runs a script as root, where sudo cannot.
+    root: Option<Run>,
 }
 
 impl Sandbox {
@@ -29,7 +31,12 @@ impl Sandbox {
     pub fn start(hole: Run) -> Self {
         let mut process = hole.args(["--", "bash", "-c", SHELL]).spawn();
         process.wait_for("<ready>");
-        Self { process: process.into(), count: 0.into() }
+        Self { process: process.into(), count: 0.into(), root: None }
+    }
+
+    pub(super) fn with_root(mut self, root: Run) -> Self {
+        self.root = Some(root);
+        self
     }
 
     /// Runs a bash script as the agent would, and waits for it but not for its background jobs.
@@ -54,7 +61,10 @@ impl Sandbox {
     /// As root.
     #[track_caller]
     pub fn sudo(&self, script: &str) -> Output {
-        self.sh(&format!("sudo bash -c {}", shlex::try_quote(script).unwrap()))
+        match &self.root {
+            Some(root) => root.clone().arg(script).run(),
+            None => self.sh(&format!("sudo bash -c {}", shlex::try_quote(script).unwrap())),
+        }
     }
 
     /// What hole has printed so far.

@@ -191,7 +191,13 @@ impl User {
     /// Starts a sandbox that stays until it is dropped, trusting the project.
     #[track_caller]
     pub fn sandbox(&self, flags: &str) -> Sandbox {
-        Sandbox::start(self.apply_command(flags))
+        let sandbox = Sandbox::start(self.apply_command(flags));
+        if lab::runtime().is_none() {
+            return sandbox;
+        }
+        // The lab's gVisor runs no setuid program.
+        let agent = sandbox.sh("echo $HOLE_INSTANCE_NAME-agent").stdout;
+        sandbox.with_root(self.engine().command(&["exec", "--user=0", agent.trim(), "/opt/hole/enter", "bash", "-c"]))
     }
 
     fn apply_command(&self, flags: &str) -> Run {
@@ -212,6 +218,12 @@ impl User {
         if self.has_engine && !text.contains("enabledAgents") {
             let mut settings: serde_json::Value = text.parse().unwrap();
             settings["container"]["enabledAgents"] = serde_json::json!([]);
+            text = settings.to_string();
+        }
+        if let Some(runtime) = lab::runtime().filter(|_| self.has_engine) {
+            let mut settings: serde_json::Value = text.parse().unwrap();
+            // It cannot have the file view.
+            (settings["container"]["runtime"], settings["files"]["direct"]) = (runtime.into(), true.into());
             text = settings.to_string();
         }
         self.write(self.hole_home.join("settings.json"), text)

@@ -67,6 +67,8 @@ pub enum Kind {
     CleanupHost,
     Limit,
     NoRoot,
+    Runtime,
+    OtherRuntime,
 
     Loosened,
     Lifted,
@@ -187,6 +189,8 @@ impl Kind {
             Kind::CleanupHost => (Grant, "hooks.cleanupHost", "ON HOST after", "runs a script as you, outside the sandbox, when that stops"),
             Kind::Limit => (Restrict, "container limits", "limit", "caps what the agent's container may use"),
             Kind::NoRoot => (Restrict, "container.sudo", "no root", "keeps the agent from becoming root"),
+            Kind::Runtime => (Restrict, "container.runtime", "runtime", "runs the agent under this runtime"),
+            Kind::OtherRuntime => (Grant, "container.runtime", "other runtime", "gives the agent whatever this runtime gives a container"),
 
             Kind::Loosened => (Grant, "your own settings", "loosened", "are overridden where they restrict the sandbox"),
             Kind::Lifted => (Grant, "the settings of a project around or in this one", "lifted", "do not restrict the sandbox as they did"),

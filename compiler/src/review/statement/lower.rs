@@ -39,6 +39,7 @@ pub fn of(sandbox: &Sandbox) -> Vec<Statement> {
         docker,
         persist_home,
         no_root,
+        runtime,
         environment,
         environment_files,
         agent_options,
@@ -65,6 +66,9 @@ pub fn of(sandbox: &Sandbox) -> Vec<Statement> {
     }
     list.switch(Kind::PersistHome, "kept between this project's runs", persist_home);
     list.switch(Kind::NoRoot, "no sudo, and no other way to root", no_root);
+    // To drop a runtime may take a kernel away. To name one that hole does not know may add devices or rights.
+    list.each(Kind::Runtime, sandbox.own_kernel());
+    list.each(Kind::OtherRuntime, runtime.iter().filter(|it| !it.is_gvisor()));
     list.each(Kind::EnvironmentFile, environment_files);
     for (name, value) in environment {
         list.add(Kind::Environment, name, Terms::Value(value.to_string()), &value.origin);

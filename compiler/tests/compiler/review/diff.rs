@@ -91,6 +91,8 @@ fn each_widening_is_a_narrowing_the_other_way() {
         (none.clone(), json!({"container": {"persistHome": true}})),
         (none.clone(), json!({"environmentFiles": [".env"]})),
         (json!({"container": {"sudo": false}}), none.clone()),
+        (json!({"container": {"runtime": "runsc"}}), none.clone()),
+        (json!({"container": {"runtime": "runsc"}}), json!({"container": {"runtime": "runc"}})),
         (json!({"container": {"memoryLimit": "512m"}}), json!({"container": {"memoryLimit": "1g"}})),
         (
             json!({"container": {"memoryLimit": "1g"}}),

@@ -254,3 +254,14 @@ fn a_policy_that_is_not_whole_or_not_understood_is_an_error() {
         assert!(error.contains(cause), "{text}: {error}");
     }
 }
+
+#[test]
+fn a_policy_demands_or_imposes_a_runtime() {
+    let runtime = |name| json!({"container": {"runtime": name, "enabledAgents": []}});
+    let at_most = json!({"atMost": runtime("runsc")});
+    assert_eq!(refused(at_most.clone(), runtime("runsc"), ""), "");
+    assert_eq!(refused(at_most, json!({}), ""), "runsc");
+    assert_eq!(refused(json!({"atMost": {"container": {}}}), runtime("nvidia"), ""), "nvidia");
+    let policies = [read(&json!({"require": runtime("runsc")}).to_string()).unwrap()];
+    assert_eq!(under(&policies, runtime("runc"), "").runtime.unwrap().as_str(), "runsc");
+}

@@ -283,3 +283,14 @@ fn dropping_a_library_asks_if_another_mount_shows_what_it_hid() {
     assert_eq!(after(run(&[], &["/a", "/ab"]), run(&[], &["/ab"])), "", "its files go with it");
     assert_eq!(after(run(&["/project/lib"], &[]), run(&[], &[])), "", "the user dropped it");
 }
+
+#[test]
+fn gvisor_needs_no_yes_but_leaving_it_does_and_so_does_any_other_runtime() {
+    let runtime = |name| json!({"container": {"runtime": name}});
+    let mut record = Record::default();
+    assert_eq!(Run::of(runtime("runsc")).asks(&mut record), "");
+    assert_eq!(Run::of(json!({})).asks(&mut record), "without runsc");
+    assert_eq!(Run::of(runtime("nvidia")).first_asks(), "nvidia");
+    let overriding = Run { global: Some(runtime("runsc")), ..Run::of(runtime("runc")) };
+    assert_eq!(overriding.first_asks(), "runc; runtime: runsc is lifted");
+}

@@ -9,7 +9,7 @@ use hole_compiler::bind::workspace::Remote;
 use hole_compiler::bind::workspace::{HOST_BRANCHES, fetched_branches};
 use hole_compiler::settings::Workspace;
 use hole_compiler::spec::on_demand::{self, READER};
-use hole_compiler::spec::{AGENT, Image, WORKSPACE};
+use hole_compiler::spec::{AGENT, Container, Image, WORKSPACE};
 
 use super::program::shell_line;
 use super::project;
@@ -103,28 +103,28 @@ pub(super) fn withdraw(instance: &Instance) {
     }
 }
 
-/// The image in which the sandbox's private workspace is read, or `None` if it has none. The agent's has git. Its
-/// container names it best, but an engine's prune may have taken that.
-pub(super) fn reading_image(instance: &Instance) -> Result<Option<Image>> {
+/// The container in which the sandbox's private workspace is read, or `None` if it has none. The agent's image has git.
+/// Its container names it best, but an engine's prune may have taken that.
+pub(super) fn reader(instance: &Instance) -> Result<Option<Container>> {
     let volumes = instance.engine.names(Object::Volume, &instance.filter())?;
     let Some(volume) = volumes.into_iter().find(|volume| is_workspace_volume(volume)) else { return Ok(None) };
     if volume != instance.record.identity.object(WORKSPACE) {
         bail!("its record cannot be read");
     }
+    let bundle = instance.bundle()?;
     let image = instance.engine.image_of(&instance.container(AGENT)).or_else(|_| {
-        let bundle = instance.bundle()?;
         let built = bind::images(&bundle, &instance.record.user).into_iter().find(|image| image.folder == AGENT);
         let prebuilt = bundle.sandbox().image.prebuilt.as_ref().map(ToString::to_string);
         prebuilt.or(built.map(|image| image.tag)).context("the sandbox has no image")
     })?;
-    Ok(Some(Image::Named(image)))
+    Ok(Some(on_demand::reader(Image::Named(image), bundle.sandbox().runtime.as_deref())))
 }
 
 /// Serves one `git fetch`, whether the sandbox runs or not.
 pub fn upload(instance: &Instance, folder: &str, streams: Streams) -> Result<Exit> {
-    let image =
-        reading_image(instance)?.with_context(|| format!("the sandbox {} has no private workspace", instance.id()))?;
-    instance.engine.run(&instance.site(), READER, &on_demand::reader_of(image, folder), streams).map(Exit::of_command)
+    let reader =
+        reader(instance)?.with_context(|| format!("the sandbox {} has no private workspace", instance.id()))?;
+    instance.engine.run(&instance.site(), READER, &on_demand::reader_of(reader, folder), streams).map(Exit::of_command)
 }
 
 /// Serves one `git push` in the agent's own container.

@@ -44,8 +44,8 @@ fn examine(instance: &Instance) -> Result<Vec<String>> {
     if !instance.record.kept || !instance.record.has_run {
         return Ok(Vec::new());
     }
-    let Some(image) = service::reading_image(instance)? else { return Ok(Vec::new()) };
-    let examiner = on_demand::examiner(image, &instance.record.identity.project);
+    let Some(reader) = service::reader(instance)? else { return Ok(Vec::new()) };
+    let examiner = on_demand::examiner(reader, &instance.record.identity.project);
     let report = Streams::capture(None, |streams| instance.engine.run(&instance.site(), READER, &examiner, streams))?;
     let mut lines = report.strip_suffix("end").context("the examination was cut short")?.lines().collect_vec();
     let mut take =

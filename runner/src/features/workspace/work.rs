@@ -158,13 +158,13 @@ impl Work {
 
 fn compare(instance: &Instance, contents: &Contents) -> Result<report::Report> {
     ensure!(instance.record.has_run, "it is not filled yet");
-    let image = service::reading_image(instance)?.context("the engine no longer has its volume")?;
+    let reader = service::reader(instance)?.context("the engine no longer has its volume")?;
     let start = match Record::of(instance)?.start {
         Some(tree) => tree,
         None if instance.bundle()?.sandbox().workspace == Workspace::Scratch => "empty".to_owned(),
         None => String::new(),
     };
-    let comparer = on_demand::comparer(image, &instance.record.identity.project, &start);
+    let comparer = on_demand::comparer(reader, &instance.record.identity.project, &start);
     report::read(contents, |streams| instance.engine.run(&instance.site(), READER, &comparer, streams))
 }
 
