@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 
 use crate::diagnostic::Origin;
-use crate::model::Policy;
+use crate::model::{Policy, Sandbox};
 use crate::review::statement::{Kind, Statement};
 use crate::review::trust::Hidden;
 use crate::value::{Expansion, PathSpec};
@@ -23,28 +23,40 @@ pub(super) fn beyond<'a>(
     Machine { expansion, real }: &Machine,
 ) -> Vec<(&'a Statement, &'static str, &'a Origin)> {
     let (ceiling, excluded) = (&policy.ceiling, &policy.ceiling.mounts.project.exclude);
-    let hidden = LazyCell::new(|| Hidden::new(ceiling, expansion));
+    let (project, at_any_depth) = (expansion.project, excluded.iter().filter(|it| it.is_for_any_depth()));
+    let hidden = LazyCell::new(|| [Hidden::of(excluded, expansion), Hidden::of(at_any_depth, expansion)]);
     let judge = |statement: &'a Statement| {
-        let path = || statement.subject.parse::<PathSpec>().ok();
-        let (why, line) = match statement.kind {
-            Kind::Include | Kind::Library => {
-                let (line, named) = (line_for(statement.kind)?, path()?.expand(expansion));
-                let leads_out = named.starts_with(expansion.project) && !real(&named).starts_with(expansion.project);
-                leads_out.then_some(("it is a link that leads out of the project", line))?
-            }
-            Kind::Setup | Kind::Prestart | Kind::HostPrestart | Kind::Certificate | Kind::EnvironmentFile => {
-                let (first, path) = (excluded.first()?, path()?);
-                let (named, mut scripts) = (path.expand(expansion), ceiling.inputs.hooks.values().flatten());
-                let is_listed = ceiling.environment_files.iter().any(|it| it.value == path)
-                    || ceiling.inputs.certificates.iter().any(|it| it.name == path)
-                    || scripts.any(|it| it.name == path);
-                let real = Some(real(&named)).filter(|real| !(is_listed && *real == named) && hidden.has(real))?;
-                let pattern = excluded.iter().find(|it| Hidden::of([*it], expansion).has(&real)).unwrap_or(first);
-                ("this copies a file into the sandbox that the policy hides", &pattern.origin)
-            }
+        let is_mount = match statement.kind {
+            Kind::Include | Kind::Library => true,
+            Kind::Setup | Kind::Prestart | Kind::HostPrestart | Kind::Certificate | Kind::EnvironmentFile => false,
             _ => return None,
         };
-        Some((statement, why, line))
+        let path = statement.subject.parse::<PathSpec>().ok()?;
+        let named = path.expand(expansion);
+        let real = real(&named);
+        let leads_out = is_mount && named.starts_with(project) && !real.starts_with(project);
+        if let Some(line) = line_for(statement.kind).filter(|_| leads_out) {
+            return Some((statement, "it is a link that leads out of the project", line));
+        }
+        if excluded.is_empty() || (lists(ceiling, &path) && (real == named || !named.starts_with(project))) {
+            return None;
+        }
+        // Elsewhere, only the part of the path that is not on the way to the project counts.
+        let own_part = project.join(project.ancestors().find_map(|it| real.strip_prefix(it).ok())?);
+        let (is_elsewhere, from_there) = (!real.starts_with(project), Expansion { project: &real, ..*expansion });
+        let pattern = match hidden[usize::from(is_elsewhere)].has(&own_part) {
+            true => excluded.iter().find(|it| Hidden::of([*it], expansion).has(&own_part)).or(excluded.first()),
+            false => excluded.iter().find(|it| is_elsewhere && it.holds(&from_there)),
+        };
+        Some((statement, "this gives the sandbox what the policy hides", &pattern?.origin))
     };
     statements.iter().filter_map(judge).collect()
+}
+
+fn lists(ceiling: &Sandbox, path: &PathSpec) -> bool {
+    let Sandbox { mounts, inputs, environment_files, .. } = ceiling;
+    mounts.includes.contains_key(path)
+        || mounts.libraries.contains_key(path)
+        || environment_files.iter().any(|it| it.value == *path)
+        || inputs.hooks.values().flatten().chain(&inputs.certificates).any(|it| it.name == *path)
 }

@@ -151,9 +151,18 @@ fn no_setting_sets_aside_what_is_required() {
     let (hides, image) = (json!({"files": {"exclude": ["**/.env"]}}), json!({"container": {"image": "b:1"}}));
     let (proxy, past_it) =
         (json!({"network": {"proxy": "http://p.test"}}), json!({"network": {"noProxy": ["a.test"]}}));
+    let include = |path: &str| json!({"files": {"include": {path: "/x"}}});
     let files = |files| json!({"environmentFiles": files});
     let cases = [
         (json!({"require": hides}), json!({"files": {"direct": true}}), true),
+        (json!({"require": hides}), include(".env"), true),
+        (json!({"require": hides}), include("~/other/.env"), true),
+        (json!({"require": hides}), include("~/other"), false),
+        (json!({"require": hides, "atMost": include(".env")}), include(".env"), false),
+        (json!({"require": {"files": {"exclude": ["keys"]}}}), json!({"libraries": {"/app/keys/a": "/k"}}), true),
+        (json!({"require": {"files": {"exclude": ["keys"]}}}), include("/keys"), false),
+        (json!({"require": {"files": {"exclude": ["~/.aws"]}}}), include("$HOME/.aws/config"), true),
+        (json!({"require": {"files": {"exclude": ["~/.aws"]}}}), include("~/.awsome"), false),
         (json!({"require": hides}), files(["a/.env"]), true),
         (json!({"require": hides}), files(["link"]), true),
         (json!({"require": hides}), files(["other.env"]), false),
