@@ -19,8 +19,11 @@ pub fn needed(evidence: &Evidence, sandbox: &Sandbox, policies: &[Policy]) -> Ve
     let step = |(host, used): (Host, &Use)| {
         let (mut connections, how) = wanted(evidence, used, &host, sandbox)?;
         let name = if let Host::Exact(name) = &host { Some(name.clone()) } else { None };
-        let passes =
-            |port, address| reach.passes(&Probe { name: name.clone(), address, port, action: reach::Action::Connect });
+        // An entry for its address does not let a name be looked up.
+        let resolves = name.is_none() || sandbox.egress.matcher.judge(&host, None).0.is_ok();
+        let passes = |port, address| {
+            resolves && reach.passes(&Probe { name: name.clone(), address, port, action: reach::Action::Connect })
+        };
         connections.retain(|port, addresses| match sandbox.egress.host_rule(&host) {
             Some(_) => !sandbox.egress.host_ports().contains(port),
             None if addresses.is_empty() => !passes(*port, None),

@@ -33,7 +33,12 @@ pub fn unused(evidence: &Evidence, listed: &[AllowEntry], sandbox: &Sandbox, pol
             addresses.iter().for_each(|address| note(Host::Network((*address).into()), &mut [*port].into_iter()));
         }
         if used.is_looked_up || !connections.is_empty() {
-            note(host, &mut connections.iter().map(|(port, _)| *port));
+            // What an address's entry lets pass needs the name's only for the look-up.
+            let permits = |host: &Host, port| sandbox.egress.permits(host, port);
+            let by_name = connections.iter().filter(|(port, addresses)| {
+                permits(&host, *port) || !addresses.iter().any(|it| permits(&Host::Network((*it).into()), *port))
+            });
+            note(host.clone(), &mut by_name.map(|(port, _)| *port));
         }
     }
 

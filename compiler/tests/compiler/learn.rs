@@ -76,6 +76,15 @@ fn what_passed_with_no_filter_or_was_refused_is_added() {
 }
 
 #[test]
+fn a_name_needs_an_entry_though_its_address_has_one() {
+    let run = ["allowed db.test 10.0.0.5", "allowed db.test 10.0.0.5 5432"];
+    assert_eq!(needed(json!({"allow": ["10.0.0.5:5432"]}), &[], &[&run]), "Add db.test:5432: used in 1 run");
+    let listed = ["10.0.0.5:5432", "db.test:22"];
+    let bundle = bundle(&json!({"network": {"allow": listed}}).to_string());
+    assert_eq!(learn::unused(&evidence(&[&run]), &listed.map(|it| it.parse().unwrap()), bundle.sandbox(), &[]), []);
+}
+
+#[test]
 fn nothing_is_added_that_a_policy_forbids() {
     let policies = [read(r#"{"atMost": {"network": {"allow": ["a.test"]}}, "contact": "sec"}"#).unwrap()];
     insta::assert_snapshot!(needed(json!({}), &policies, &[&["unlisted a.test", "unlisted b.test"]]), @"
