@@ -3,13 +3,13 @@
 mod finding;
 mod room;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Serialize;
 
 use crate::bundle::{Bundle, Files};
-use crate::diagnostic::Diagnostics;
+use crate::diagnostic::{Diagnostics, Origin};
 use crate::manifest::{self, Drift, recorded};
 use crate::model::{Policy, Sandbox};
 use crate::review::diff::{self, Change, Diff, FileChange};
@@ -61,6 +61,9 @@ pub struct Entry {
     pub left_out: LeftOut,
     /// It cannot be compiled here, and the settings are not those of the base.
     pub may_be_wider: bool,
+    /// Where each agent is enabled, by the name that its own hosts and keys have as their origin.
+    #[serde(skip)]
+    pub agents: BTreeMap<String, Origin>,
 }
 
 /// What a full report has no room for.
@@ -99,7 +102,12 @@ impl Entry {
             breaches: Vec::new(),
             left_out: LeftOut::default(),
             may_be_wider: false,
+            agents: BTreeMap::new(),
         }
+    }
+
+    fn note_agents(&mut self, sandbox: &Sandbox) {
+        self.agents.extend(sandbox.recipes.agents.iter().map(|it| (it.recipe.to_string(), it.recipe.origin.clone())));
     }
 
     pub fn obeys_policies(&self) -> bool {
@@ -162,6 +170,7 @@ impl Comparison {
     }
 
     pub fn with_committed(&mut self, entry: &mut Entry, committed: Option<&Files>, bundle: &Bundle) {
+        entry.note_agents(bundle.sandbox());
         let size = |files: &Files| files.values().map(Vec::len).sum::<usize>();
         let excess = size(bundle.files()).saturating_sub(committed.map_or(0, size));
         let Some(files) = committed else {
@@ -197,6 +206,7 @@ impl Comparison {
         own: &Sandbox,
         machine: &Machine,
     ) -> Result<(), Diagnostics> {
+        entry.note_agents(own);
         let mut breaches = policy::breaches(policies, own.under(policies)?.as_ref().unwrap_or(own), machine);
         let key = |breach: &Breach| (breach.message(), breach.policy.to_string());
         match entry.profile {

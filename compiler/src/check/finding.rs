@@ -38,11 +38,14 @@ pub struct Finding {
     pub place: Option<(String, usize)>,
 }
 
+fn place(origin: &Origin) -> Option<(String, usize)> {
+    let is_in_project = origin.scope == Scope::Project && origin.line > 0 && !origin.file.starts_with(['/', '~']);
+    is_in_project.then(|| (origin.file.to_string(), origin.line))
+}
+
 impl Finding {
     fn new(rule: Rule, is_error: bool, lines: impl IntoIterator<Item = String>, origin: Option<&Origin>) -> Self {
-        let is_in_project =
-            |it: &&Origin| it.scope == Scope::Project && it.line > 0 && !it.file.starts_with(['/', '~']);
-        let place = origin.filter(is_in_project).map(|it| (it.file.to_string(), it.line));
+        let place = origin.and_then(place);
         let elsewhere = origin.filter(|it| place.is_none() && *it.file != *MANIFEST).map(|it| format!("from {it}"));
         let message = lines.into_iter().map(|line| escape(&redact_setting(&line))).chain(elsewhere).join("\n");
         Self { rule, is_error, message, place }
@@ -61,7 +64,9 @@ impl Report {
         for entry in &self.bundles {
             let profile = entry.profile.as_ref().map(|name| format!("in the profile {name}"));
             let mut add = |rule, is_error, lines: Vec<String>, origin: Option<&Origin>| {
-                findings.push(Finding::new(rule, is_error, lines.into_iter().chain(profile.clone()), origin));
+                let mut finding = Finding::new(rule, is_error, lines.into_iter().chain(profile.clone()), origin);
+                finding.place = finding.place.or_else(|| place(entry.agents.get(&*origin?.file)?));
+                findings.push(finding);
             };
             for breach in &entry.breaches {
                 add(Rule::Policy, true, [vec![breach.message()], breach.remarks()].concat(), breach.origin());
@@ -83,8 +88,8 @@ impl Report {
             if !matches!(entry.state, State::Current | State::Skipped) {
                 let then = if self.repair == UPDATE { "" } else { " and commit the result" };
                 let lines = vec![format!("{} {}", entry.bundle, entry.state), format!("run {}{then}", self.repair)];
-                let origin = entry.changes.changes.iter().find_map(|it| it.after.as_ref()?.origin.as_ref());
-                add(Rule::Bundle, !entry.state.passes(self.strict), lines, origin.filter(|it| it.is_project()));
+                let mut origins = entry.changes.changes.iter().filter_map(|it| it.after.as_ref()?.origin.as_ref());
+                add(Rule::Bundle, !entry.state.passes(self.strict), lines, origins.find(|it| it.is_project()));
             }
         }
         findings.sort_by_key(|finding| !finding.is_error);

@@ -1,5 +1,6 @@
 //! What a sandbox's builds start from and install, and the filter that the agent's runs behind.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
@@ -9,12 +10,34 @@ use super::recipe::{Recipe, file};
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Sourced};
 use crate::inputs::{Inputs, Lockfile, Pin, Versions};
 use crate::settings::{Config, Workspace};
-use crate::value::{AllowEntry, ImageRef};
+use crate::value::{AllowEntry, ImageRef, Version};
 
 /// What hole's own containers are built on.
 const OWN_BASE: &str = "debian:trixie-slim";
 /// They say which version they installed, and take one from the lock.
 const INSTALLERS: [&str; 2] = ["npm-install ", "pip-install "];
+
+fn is_install(line: &str) -> bool {
+    INSTALLERS.iter().any(|it| line.starts_with(it))
+}
+
+impl Recipe {
+    fn install_script(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.files.get(file::INSTALL_ROOT).map_or(&[], Vec::as_slice))
+    }
+
+    /// It may have gained a program since it was locked. Only those count that it always installs, under a plain name.
+    pub fn is_pinned_by(&self, lock: &Lockfile) -> bool {
+        let command = |line: &str| shlex::split(line)?.get(2)?.parse::<Version>().ok();
+        lock.versions(self.kind, &self.name).is_some_and(|versions| {
+            self.install_script()
+                .lines()
+                .filter(|it| is_install(it))
+                .filter_map(command)
+                .all(|it| versions.contains_key(&it))
+        })
+    }
+}
 
 impl Sandbox {
     /// The images in which the agent's build runs commands.
@@ -39,10 +62,7 @@ impl Sandbox {
             let agent = self.recipes.agents.iter().find(|agent| std::ptr::eq(&agent.recipe, recipe));
             agent.and_then(|agent| agent.version.as_ref()).is_some_and(|version| version.as_str() != "latest")
         };
-        let installs = |recipe: &Recipe| {
-            let script = String::from_utf8_lossy(recipe.files.get(file::INSTALL_ROOT).map_or(&[], Vec::as_slice));
-            script.lines().any(|line| INSTALLERS.iter().any(|it| line.trim_start().starts_with(it)))
-        };
+        let installs = |recipe: &Recipe| recipe.install_script().lines().any(|line| is_install(line.trim_start()));
         self.recipes
             .all()
             .filter(move |recipe| self.image.prebuilt.is_none() && installs(recipe) && !has_version(recipe))
@@ -65,7 +85,7 @@ impl Sandbox {
     /// What it could pin and `lock` does not, in words.
     pub fn unpinned_by(&self, lock: &Lockfile) -> Vec<String> {
         let images = self.lockable_images().into_iter().filter(|it| lock.image(it).is_none()).map(|it| it.to_string());
-        let recipes = self.lockable_recipes().filter(|it| lock.versions(it.kind, &it.name).is_none());
+        let recipes = self.lockable_recipes().filter(|it| !it.is_pinned_by(lock));
         images.chain(recipes.map(|recipe| format!("the {recipe}"))).collect()
     }
 

@@ -65,6 +65,17 @@ fn a_version_in_the_settings_wins_and_any_change_to_a_lock_is_wider() {
 }
 
 #[test]
+fn a_program_that_a_locked_stack_has_gained_is_a_gap() {
+    let settings = json!({"container": {"enabledAgents": [], "stacks": ["python"]}});
+    let has_gap = |programs: &[&str]| {
+        let pins = programs.iter().map(|it| format!("{it} = \"1\"")).join("\n");
+        let bundle = locked(settings.clone(), &format!("[stacks.python]\n{pins}"));
+        bundle.sandbox().warnings.iter().any(|it| it.message.contains("the stack python"))
+    };
+    assert_eq!([has_gap(&["uv", "ruff", "mypy", "bandit"]), has_gap(&["uv", "ruff", "mypy"])], [false, true]);
+}
+
+#[test]
 fn a_lock_holds_only_digests_and_versions() {
     for (text, cause) in [
         ("", "no `format = 1`"),

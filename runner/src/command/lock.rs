@@ -100,8 +100,9 @@ fn keep_for_others(
         passed_over.extend(sandbox.unpinned_by(&fresh));
     }
     if !passed_over.is_empty() {
-        let cause = format!("your sandbox does not have {}, so these stay as they are", passed_over.iter().join(", "));
-        let fix = "a clean checkout has them; name the agents and the image in the project's settings";
+        let cause =
+            format!("your sandbox does not have {}, so no new pin is made for that", passed_over.iter().join(", "));
+        let fix = "a clean checkout builds it; name the agents and the image in the project's settings";
         ui::warn_of(&ui::hint(cause, fix));
     }
     Ok(())
@@ -111,7 +112,7 @@ fn keep_for_others(
 fn add_versions(home: &Home, engine: &Engine, project: Project, lock: &mut Lockfile, fresh: bool) -> Result<()> {
     let project = Project { bundle: project.bundle.with_lock(lock.clone())?, ..project };
     let recipes = project.bundle.sandbox().lockable_recipes();
-    let lacking = recipes.filter(|recipe| lock.versions(recipe.kind, &recipe.name).is_none()).collect_vec();
+    let lacking = recipes.filter(|recipe| !recipe.is_pinned_by(lock)).collect_vec();
     let images = bind::images(&project.bundle, &engine.user()?);
     let built_from = |folder| images.iter().filter(|image| image.folder == folder).cloned().collect_vec();
     let Some(agent) = built_from(AGENT).pop().filter(|_| !lacking.is_empty()) else { return Ok(()) };

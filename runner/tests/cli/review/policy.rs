@@ -153,6 +153,9 @@ fn findings_are_at_the_settings_own_lines_from_the_root_of_the_repository() {
         user.read("../summary").contains("The policy refuses") && user.read("../output").contains("sarif=../hole.")
     );
 
+    user.write(settings, "{\"container\": {\n\"enabledAgents\": [\"codex\"]}}");
+    check("github").code(1).stdout_has("line=2,title=The sandbox goes beyond the policy::");
+
     user.write(settings, "{\n\"netwrk\": {}}");
     action().code(2).stdout_has("line=2,title=The sandbox cannot be checked::unknown key `netwrk`");
     assert_eq!(check("sarif").code(2).json()["runs"][0]["results"][0]["ruleId"], "settings");
