@@ -3,6 +3,7 @@
 pub mod agent;
 mod authorities;
 pub mod build;
+pub mod cluster;
 mod container;
 mod deployment;
 mod environment;
@@ -28,7 +29,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 pub use container::in_folder;
-pub use deployment::Deployment;
+pub use deployment::{Deployment, Followed};
 pub use hooks::{Hook, hooks};
 pub use identity::{Identity, label, project_name};
 pub use images::{Image, images};
@@ -51,6 +52,7 @@ use crate::value::{Expansion, Name};
 pub enum EngineKind {
     Docker,
     Podman,
+    Kubernetes,
 }
 
 /// What every area may need to know about this run.
@@ -86,6 +88,10 @@ impl<'a> Binding<'a> {
         self.bundle.sandbox()
     }
 
+    pub fn is_in_cluster(&self) -> bool {
+        self.engine == EngineKind::Kubernetes
+    }
+
     /// The project's real path.
     pub fn project(&self) -> &'a Path {
         Path::new(&self.identity.project)
@@ -108,10 +114,14 @@ pub struct HostFacts {
     pub network: network::Facts,
     pub agent: agent::Facts,
     pub workspace: workspace::Facts,
+    pub cluster: cluster::Facts,
     pub zone: Option<Zone>,
 }
 
 pub fn bind(binding: &Binding, facts: &HostFacts) -> Result<Deployment, Diagnostics> {
+    if binding.is_in_cluster() {
+        cluster::check(binding.sandbox())?;
+    }
     let mut deployment = Deployment::new(binding);
     container::begin(binding, &facts.network.from_files, &mut deployment)?;
     files::bind(binding, &facts.files, &mut deployment)?;
@@ -125,8 +135,10 @@ pub fn bind(binding: &Binding, facts: &HostFacts) -> Result<Deployment, Diagnost
     container::finish(binding, &mut deployment);
     files::finish(binding, &mut deployment)?;
     deployment.site.volumes = deployment.spec.volumes.clone();
-    if binding.engine == EngineKind::Podman {
-        refuse_what_podman_cannot_mount(&deployment)?;
+    match binding.engine {
+        EngineKind::Docker => {}
+        EngineKind::Podman => refuse_what_podman_cannot_mount(&deployment)?,
+        EngineKind::Kubernetes => cluster::bind(binding, facts, &mut deployment)?,
     }
     Ok(deployment)
 }
@@ -142,6 +154,9 @@ pub fn command(binding: &Binding) -> Result<Vec<String>, Diagnostics> {
 pub fn bind_gateway(binding: &Binding, facts: &network::Facts) -> Result<BTreeMap<String, Delivery>, Diagnostics> {
     let mut deployment = Deployment::new(binding);
     network::bind(binding, &network::Facts { is_live_change: true, ..facts.clone() }, &mut deployment)?;
+    if binding.is_in_cluster() {
+        cluster::deliver_bundle(binding, &mut deployment);
+    }
     let follower = deployment
         .spec
         .containers

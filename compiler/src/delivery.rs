@@ -30,7 +30,11 @@ pub const AUTHORITY: &str = "hole sandbox gateway";
 /// Any delivery can be made again: it starts what does not run, and moves what does to the new files.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Delivery {
+    /// A relative path is in `FOLDER`.
     pub files: BTreeMap<String, Parcel>,
+    /// Folders that are to hold nothing but these files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaces: Vec<String>,
     /// The name under which the container asks for the file view, before the action.
     pub view: Option<String>,
     pub action: Action,
@@ -63,6 +67,9 @@ pub struct Filter {
     /// The digest, for the record.
     pub bundle: String,
     pub pool: Ipv4Net,
+    /// Closed like the pool, whatever the bundle allows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fenced: Vec<Ipv4Net>,
     pub sandbox: Ipv4Net,
     pub egress: Ipv4Net,
     pub mtu: Option<u32>,
@@ -132,7 +139,7 @@ impl Parcel {
 
 impl Delivery {
     pub(crate) fn new(action: Action) -> Self {
-        Self { files: BTreeMap::new(), view: None, action }
+        Self { files: BTreeMap::new(), replaces: Vec::new(), view: None, action }
     }
 
     /// A new value for the gateway's secret of that name.

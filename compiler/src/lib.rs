@@ -28,6 +28,7 @@ pub mod manifest;
 pub mod matcher;
 pub mod model;
 pub mod plan;
+pub mod pod;
 mod printable;
 pub mod review;
 pub mod settings;

@@ -22,7 +22,7 @@ use recipe::Recipes;
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Sourced};
 use crate::inputs::Inputs;
-use crate::settings::{AgentSettings, Build, Config, Container, Network, Run, Ssh, Workspace, is_on};
+use crate::settings::{AgentSettings, Build, Config, Container, Kubernetes, Network, Run, Ssh, Workspace, is_on};
 use crate::value::{
     CpuLimit, Host, MemorySize, Mtu, Name, PathSpec, PidsLimit, PortMapping, RuntimeName, SubnetPool, SwapLimit, Text,
     VariableName, Version,
@@ -54,6 +54,7 @@ pub struct Sandbox {
     pub environment_files: Vec<Sourced<PathSpec>>,
     /// For each name that the settings have, be that agent enabled or not.
     pub agent_options: BTreeMap<Name, AgentOptions>,
+    pub kubernetes: Kubernetes,
     pub recipes: Recipes,
     pub inputs: Inputs,
     pub warnings: Diagnostics,
@@ -103,6 +104,7 @@ impl Sandbox {
             secrets: _,
             agents,
             hooks: _,
+            kubernetes,
             everywhere,
             enclosing,
             run,
@@ -173,6 +175,7 @@ impl Sandbox {
             environment,
             environment_files,
             agent_options: agents.into_iter().map(options).collect(),
+            kubernetes,
             recipes,
             inputs,
             warnings,

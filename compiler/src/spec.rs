@@ -26,8 +26,8 @@ pub const WORKSPACE: &str = "workspace";
 
 /// The last numbers of addresses. The gateway takes the router's on the sandbox network once its rules are loaded.
 pub const ROUTER: u8 = 1;
-pub(crate) const GATEWAY_ADDRESS: u8 = 2;
-pub(crate) const AGENT_ADDRESS: u8 = 3;
+pub const GATEWAY_ADDRESS: u8 = 2;
+pub const AGENT_ADDRESS: u8 = 3;
 pub(crate) const SIDECAR_ADDRESS: u8 = 4;
 
 pub const GUARD_FOLDER: &str = "/opt/hole-guard";

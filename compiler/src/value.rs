@@ -88,7 +88,9 @@ pub use request::{RequestPath, RequestPattern, WEBSOCKET};
 pub use text::{Expansion, Text};
 pub(crate) use url::Address;
 pub use url::{GitUrl, Login, ProxyUrl};
-pub use word::{Branch, HeaderFormat, HeaderName, ImageRef, Name, Package, RuntimeName, VariableName, Version};
+pub use word::{
+    Branch, ClusterWord, HeaderFormat, HeaderName, ImageRef, Name, Package, RuntimeName, VariableName, Version,
+};
 
 /// Why a text is not a value, and what to write instead.
 #[derive(Clone, Debug, PartialEq, Eq)]

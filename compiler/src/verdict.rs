@@ -15,6 +15,8 @@ pub use summary::{Refusal, is_dispensable, refusals};
 use crate::diagnostic::escape;
 
 pub const FORMAT: u32 = 1;
+/// A record is a folder with these. The gateway renames the second to the first when it is full.
+pub const FILES: [&str; 2] = ["previous.jsonl", "current.jsonl"];
 /// How the list of refusals that the agent can read begins.
 pub const REFUSED_HEADER: &str = "\
 # What this sandbox's gateway has refused, the latest last. Nothing in the sandbox can change that.
@@ -97,7 +99,7 @@ impl fmt::Display for Reason {
             Self::Private => "a wildcard opens no private address",
             Self::Host => "this is your own machine; see network.hostGatewayDomains",
             Self::Special => "no name opens a link-local or other special address",
-            Self::Pool => "the address is in hole's own pool",
+            Self::Pool => "the address is in hole's own pool, or its cluster's",
             Self::Protocol => "only TCP and UDP pass",
             Self::Quic => "QUIC is refused, so that the client falls back to TCP",
             Self::Nameless => "the connection gave no name that could be checked",

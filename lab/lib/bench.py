@@ -17,6 +17,7 @@ from pathlib import Path
 from statistics import median
 
 from clones import clones
+from cluster import cluster
 from file_view import files, large_start
 from floor import bare_sandbox
 from measure import (
@@ -370,6 +371,8 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=groups, default=list(groups))
     options = parser.parse_args()
     print("| What | hole | Baseline | Result | Target | |\n|---|---|---|---|---|---|")
+    if registry := os.environ.get("LAB_REGISTRY"):
+        return cluster(options.samples, f"{registry}/bench")
     for name in options.only:
         groups[name](options.samples)
     rivals = [Path(str(shutil.which(name))).resolve().parents for name in ("devcontainer", "srt")]

@@ -16,6 +16,8 @@ TYPES = {"A": 1, "CNAME": 5, "TXT": 16, "AAAA": 28}
 HEADER_BYTES = 12
 UDP_BYTES = 512
 TTL_SECONDS = 5
+# A name with this first label changes at any time, and says so.
+MOVING = "moving"
 LONGEST_CHAIN = 8
 RESPONSE, TRUNCATED, NO_SUCH_NAME = 0x8180, 0x0200, 3
 
@@ -28,14 +30,14 @@ def encode_name(name: str) -> bytes:
     return b"".join(map(encode_text, name.split("."))) + b"\0"
 
 
-def encode_record(owner: bytes, kind: str, value: str) -> bytes:
+def encode_record(owner: bytes, kind: str, value: str, seconds: int) -> bytes:
     if kind == "CNAME":
         data = encode_name(value)
     elif kind == "TXT":
         data = encode_text(value)
     else:
         data = socket.inet_pton(socket.AF_INET if kind == "A" else socket.AF_INET6, value)
-    return owner + struct.pack("!HHIH", TYPES[kind], 1, TTL_SECONDS, len(data)) + data
+    return owner + struct.pack("!HHIH", TYPES[kind], 1, seconds, len(data)) + data
 
 
 class Resolver:
@@ -65,7 +67,8 @@ class Resolver:
         answers, owner = [], b"\xc0\x0c"  # points at the name in the question
         for _ in range(LONGEST_CHAIN):
             records = self.records(name)
-            answers += [encode_record(owner, k, v) for k, v in records if k == "CNAME" or TYPES[k] == wanted]
+            seconds = 0 if name.split(".")[0] == MOVING else TTL_SECONDS
+            answers += [encode_record(owner, k, v, seconds) for k, v in records if k == "CNAME" or TYPES[k] == wanted]
             if not records or records[0][0] != "CNAME":
                 break
             name = records[0][1]

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::command as c;
+use crate::store::Home;
 use crate::ui::Exit;
+use crate::{command as c, lifecycle};
 
 /// Runs AI coding agents in containers that see only what you mounted and reach only what you allowed.
 #[derive(Parser)]
@@ -30,7 +31,7 @@ pub enum Command {
     Diff(c::diff::Args),
     /// Say whether a host is allowed, and by which entry
     Explain(c::explain::Args),
-    /// Write a folder that plain `docker compose` runs
+    /// Write a folder that plain `docker compose` or `kubectl` runs
     Export(c::export::Args),
     /// Build the sandbox's images
     Build(c::build::Args),
@@ -100,6 +101,9 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> Result<Exit> {
+        if self.is_about_sandboxes() {
+            lifecycle::rejoin(&Home::locate()?);
+        }
         match self {
             Self::Plan(args) => c::plan::run(args),
             Self::Apply(args) => c::apply::run(args),
@@ -141,6 +145,15 @@ impl Command {
             Self::UploadPack(args) => c::git_service::upload_pack(args),
             Self::ReceivePack(args) => c::git_service::receive_pack(args),
         }
+    }
+
+    fn is_about_sandboxes(&self) -> bool {
+        use Command::*;
+        matches!(
+            self,
+            Apply(_) | Attach(_) | Exec(_) | SshConfig(_) | ReceivePack(_) | Stop(_) | Destroy(_) | Uninstall(_)
+        ) || matches!(self, List(_) | Wait(_) | Output(_) | Logs(_) | Changes(_) | Accept(_))
+            || matches!(self, Allow(_) | Approve(_) | Learn(_) | Expose(_))
     }
 
     /// The exit code when hole itself fails.

@@ -1,6 +1,7 @@
-//! The only code that talks to Docker or Podman. Sandboxes run through the Engine API; builds, registries and a
-//! terminal where there is no guard go through the engine's own program.
+//! The only code that talks to Docker, Podman or a cluster. Sandboxes run through the engine's API; builds, registries
+//! and a terminal where there is no guard go through the program of Docker or Podman.
 
+mod cluster;
 mod connection;
 mod deploy;
 mod diagnosis;
@@ -10,16 +11,18 @@ mod images;
 mod objects;
 mod process;
 mod program;
+mod relays;
 mod set_up;
 
 use std::io::Read;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use anyhow::Result;
 use hole_compiler::bind::EngineKind;
 
-pub use deploy::Lines;
+pub use cluster::{Cluster, Lasting, Outcome};
 pub use images::BuildNetwork;
 pub use objects::{Filter, Listed, Object};
 pub use process::{Exec, Streams};
@@ -27,39 +30,81 @@ pub use process::{Exec, Streams};
 use crate::host::variable::HOLE_RUNTIME;
 use crate::ui;
 
+const KUBERNETES: &str = "kubernetes";
+
+/// The line to each container's guard. It closes when its container ends, and outside of a cluster the reverse holds too.
+pub type Lines = Vec<(String, UnixStream)>;
+
 #[derive(Clone, Debug)]
 pub struct Engine {
+    /// Docker or Podman, which builds the images. It runs the sandboxes too, unless there is a cluster.
     pub kind: EngineKind,
+    pub cluster: Option<Cluster>,
     endpoint: Arc<OnceLock<connection::Endpoint>>,
 }
 
 impl Engine {
     /// The engine that `HOLE_RUNTIME` names, or else the first one installed. Nothing is run.
     pub fn detect() -> Result<Self> {
+        match Self::chosen() {
+            EngineKind::Kubernetes => Ok(Self::of(EngineKind::Kubernetes, Some(Cluster::current()?))),
+            _ => Self::detect_builder(),
+        }
+    }
+
+    /// Its kind, whether or not it can be used.
+    pub fn chosen() -> EngineKind {
+        match std::env::var(HOLE_RUNTIME).as_deref() {
+            Ok(KUBERNETES) => EngineKind::Kubernetes,
+            _ => Self::detect_builder().map_or(EngineKind::Docker, |engine| engine.kind),
+        }
+    }
+
+    /// The same, for work on images alone.
+    pub fn detect_builder() -> Result<Self> {
         let installed = |name: &str| {
             let is_podman = name == "podman" || is_podman_shim(&which::which(name).ok()?);
-            which::which(name).ok().map(|_| Self::of(if is_podman { EngineKind::Podman } else { EngineKind::Docker }))
+            let kind = if is_podman { EngineKind::Podman } else { EngineKind::Docker };
+            which::which(name).ok().map(|_| Self::of(kind, None))
         };
         match std::env::var(HOLE_RUNTIME).unwrap_or_default().as_str() {
-            "" => (installed("docker").or_else(|| installed("podman")))
+            "" | KUBERNETES => (installed("docker").or_else(|| installed("podman")))
                 .ok_or_else(|| ui::hint("neither docker nor podman is on the PATH", "install one of them")),
             name @ ("docker" | "podman") => {
                 installed(name).ok_or_else(|| ui::hint(format_args!("{name} is not on the PATH"), "install it"))
             }
-            other => Err(ui::hint(format_args!("{HOLE_RUNTIME} is {other:?}"), "set it to docker or podman")),
+            other => {
+                Err(ui::hint(format_args!("{HOLE_RUNTIME} is {other:?}"), "set it to docker, podman or kubernetes"))
+            }
         }
     }
 
     /// The engine that a sandbox was started on.
-    pub fn of(kind: EngineKind) -> Self {
-        Self { kind, endpoint: Arc::default() }
+    pub fn of(kind: EngineKind, cluster: Option<Cluster>) -> Self {
+        static BUILDER: LazyLock<EngineKind> =
+            LazyLock::new(|| Engine::detect_builder().map_or(EngineKind::Docker, |engine| engine.kind));
+        Self { kind: if kind == EngineKind::Kubernetes { *BUILDER } else { kind }, cluster, endpoint: Arc::default() }
+    }
+
+    /// The kind that runs its sandboxes.
+    pub fn runner(&self) -> EngineKind {
+        if self.cluster.is_some() { EngineKind::Kubernetes } else { self.kind }
+    }
+
+    pub fn builder(&self) -> Self {
+        Self { cluster: None, ..self.clone() }
     }
 
     pub fn name(&self) -> &'static str {
-        match self.kind {
-            EngineKind::Docker => "Docker",
-            EngineKind::Podman => "Podman",
-        }
+        name_of(self.runner())
+    }
+}
+
+fn name_of(kind: EngineKind) -> &'static str {
+    match kind {
+        EngineKind::Docker => "Docker",
+        EngineKind::Podman => "Podman",
+        EngineKind::Kubernetes => "Kubernetes",
     }
 }
 

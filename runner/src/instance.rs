@@ -39,7 +39,7 @@ fn folders(home: &Home, kept: bool) -> PathBuf {
 
 impl Instance {
     pub fn new(home: &Home, record: Record) -> Self {
-        Self { home: home.clone(), engine: Engine::of(record.engine), record }
+        Self { home: home.clone(), engine: Engine::of(record.engine, record.cluster.clone()), record }
     }
 
     pub fn id(&self) -> &str {
@@ -75,7 +75,7 @@ impl Instance {
     /// For the containers that start on demand, each of which must name its image.
     pub fn site(&self) -> Site {
         Site {
-            engine: self.engine.kind,
+            engine: self.record.engine,
             identity: self.record.identity.clone(),
             hole_home: self.home.as_str().to_owned(),
             folder: self.folder().to_string_lossy().into_owned(),

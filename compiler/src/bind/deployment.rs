@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
 use super::hooks::Hook;
 use super::images::{Image, images};
 use super::login::KeptLogin;
@@ -10,6 +12,7 @@ use super::{Binding, Site};
 use crate::delivery::{Delivery, Parcel};
 use crate::diagnostic::Diagnostic;
 use crate::hash::sha256;
+use crate::settings::Kubernetes;
 use crate::spec::{AGENT, Container, Mount, Spec, Start, Strings};
 
 /// It holds the values of host variables, so it can be neither printed nor serialized.
@@ -24,7 +27,7 @@ pub struct Deployment {
     /// Files to make on the host before the start, unless they exist.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
     /// To make before the start, and to keep the same as the host's.
-    pub followed: Vec<super::files::Followed>,
+    pub followed: Vec<Followed>,
     /// To bring in line before the start. That makes their folders.
     pub logins: Vec<KeptLogin>,
     /// For each container that has a guard. `Container::start` is their order.
@@ -39,10 +42,22 @@ pub struct Deployment {
     pub notes: Vec<String>,
     /// Stands for the mounts that depend on the started agent; a running container cannot change them.
     pub layout: String,
+    /// Where it goes, if to a cluster.
+    pub cluster: Kubernetes,
     /// The project and all that is mounted like it. The Docker sidecar has these too.
     pub(super) workspace_mounts: Vec<Mount>,
     /// The part of `environment` that the user's settings asked for.
     pub(super) user_environment: Strings,
+}
+
+/// A file of the host that is mounted by itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Followed {
+    /// The links that lead to the host's file, and then that file. A save may put a file in the place of any.
+    pub way: Vec<PathBuf>,
+    pub second_name: PathBuf,
+    pub target: PathBuf,
+    pub writable: bool,
 }
 
 impl Deployment {
@@ -72,6 +87,7 @@ impl Deployment {
             warnings: Vec::new(),
             notes: Vec::new(),
             layout: String::new(),
+            cluster: Kubernetes::default(),
             workspace_mounts: Vec::new(),
             user_environment: Strings::new(),
         }

@@ -19,7 +19,7 @@ mod view;
 use std::path::{Path, PathBuf};
 
 pub use facts::{Checkout, Facts, Findings, Places, Source};
-pub use followed::{Followed, followed_folder};
+pub use followed::followed_folder;
 pub use git_settings::{GitSetting, GitSettings, GitValue};
 pub use known::engine_sockets;
 pub use layout::{Layout, Purpose, Request};

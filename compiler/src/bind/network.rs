@@ -15,6 +15,7 @@ pub use upstream::{CompanyProxy, PROXY_VARIABLES, Reach};
 use super::{Binding, Deployment, Identity, project_name};
 use crate::delivery::{Action, Delivery, EXCHANGE, FOLDER, Filter, Lock, REFUSED, Upstream};
 use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::matcher::{PRIVATE, SPECIAL};
 use crate::model::egress::Mode;
 use crate::spec::{
     AGENT, AGENT_ADDRESS, GATEWAY, Mount, NETLOCK, Net, ROUTER, SIDECAR, SIDECAR_ADDRESS, SIDECAR_NETLOCK,
@@ -74,7 +75,7 @@ pub(crate) fn bind(binding: &Binding, facts: &Facts, deployment: &mut Deployment
     }
 
     let record = record_folder(binding.hole_home, binding.identity);
-    for (folder, target) in [(record, "/var/log/hole"), (exchange_folder(binding.folder), EXCHANGE)] {
+    for (folder, target) in [(record, crate::pod::RECORD), (exchange_folder(binding.folder), EXCHANGE)] {
         deployment.folders.push(folder.clone().into());
         deployment.spec.container(GATEWAY).mounts.push(Mount::host(folder, target));
     }
@@ -88,11 +89,15 @@ pub(crate) fn bind(binding: &Binding, facts: &Facts, deployment: &mut Deployment
 
 fn filter(binding: &Binding, facts: &Facts, upstream: Option<Upstream>) -> Filter {
     let egress = &binding.sandbox().egress;
-    let is_outside = |address: &Ipv4Addr| !address.is_loopback() && !egress.pool.contains(address);
+    let is_outside =
+        |address: &Ipv4Addr| !binding.is_in_cluster() && !address.is_loopback() && !egress.pool.contains(address);
     let host_addresses: Vec<_> = facts.host_addresses.iter().copied().filter(is_outside).collect();
+    // Nothing else would keep it from the services of a cluster.
+    let is_among_tenants = binding.is_in_cluster() && egress.mode == Mode::Unrestricted;
     Filter {
         bundle: binding.bundle.digest().to_owned(),
         pool: egress.pool,
+        fenced: PRIVATE.into_iter().chain(SPECIAL).filter(|_| is_among_tenants).collect(),
         sandbox: binding.subnets.sandbox,
         egress: binding.subnets.egress,
         mtu: binding.sandbox().mtu.as_ref().map(|mtu| mtu.get()),

@@ -32,7 +32,7 @@ impl Config {
     /// An object without nulls: the settings' own keys, `run` if a flag without a key was given, and `everywhere`
     /// if the user has patterns of their own.
     pub fn to_json(&self) -> Json {
-        let mut config = self.clone();
+        let mut config = Self { kubernetes: Default::default(), ..self.clone() };
         let network = &mut config.network;
         network.allow = per_host(&network.allow, |it| (&it.host, &it.ports), |host, ports| AllowEntry { host, ports });
         network.host_gateway_domains = per_host(

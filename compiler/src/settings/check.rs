@@ -10,7 +10,8 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Origin};
 use crate::value::{SwapLimit, VariableName};
 
 pub(super) fn consistency(config: &Config) -> Diagnostics {
-    [swap(config), direct(config), runtime(config), idle_pool(config), config.allow_list_overflow()]
+    let personal = config.kubernetes.refuse_projects();
+    [swap(config), direct(config), runtime(config), idle_pool(config), config.allow_list_overflow(), personal]
         .into_iter()
         .flatten()
         .collect()

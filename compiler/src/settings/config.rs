@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::build::BuildAllow;
 use super::gateway::{Proxy, RepositoryLayers, RequestLayers, SecretSource};
+use super::kubernetes::Kubernetes;
 use super::patterns::Patterns;
 use super::run::Run;
 use crate::diagnostic::{Diagnostics, Sourced};
@@ -42,6 +43,8 @@ section! {
         pub agents: BTreeMap<Name, AgentSettings>,
         /// Scripts that run around the sandbox.
         pub hooks: Hooks,
+        /// Your cluster, for HOLE_RUNTIME=kubernetes. Only in your own settings.
+        pub kubernetes: Kubernetes,
     } and {
         // The user's own among the patterns of `files`, which hold in every mount.
         pub everywhere: Patterns,

@@ -13,9 +13,10 @@ use super::setting::{Leaf, Order, Setting, object_schema};
 use super::{BridgeNetfilterFix, Hook, Include, Library, Preset, Secret, WorktreeLinks, preset_names};
 use crate::diagnostic::Sourced;
 use crate::value::{
-    AllowEntry, BranchPattern, CpuLimit, DenyEntry, HeaderFormat, HeaderName, Headers, Host, HostGatewayEntry,
-    ImageRef, Interval, Invalid, MemorySize, Mtu, Name, NoProxy, Package, PathSpec, Pattern, PidsLimit, PortMapping,
-    QueryName, Repository, RequestPattern, RuntimeName, SubnetPool, SwapLimit, Text, VariableName, Version,
+    AllowEntry, BranchPattern, ClusterWord, CpuLimit, DenyEntry, HeaderFormat, HeaderName, Headers, Host,
+    HostGatewayEntry, ImageRef, Interval, Invalid, MemorySize, Mtu, Name, NoProxy, Package, PathSpec, Pattern,
+    PidsLimit, PortMapping, QueryName, Repository, RequestPattern, RuntimeName, SubnetPool, SwapLimit, Text,
+    VariableName, Version,
 };
 
 fn read_text<T: FromStr<Err = Invalid>>(node: &Value, types: &[&str], reader: &mut Reader) -> Option<T> {
@@ -53,6 +54,7 @@ const ANY_SCALAR: &[&str] = &["string", "number", "boolean"];
 text_leaves! {
     AllowEntry: TEXT, FirstSeen;
     BranchPattern: TEXT, Sorted;
+    ClusterWord: ANY_SCALAR, FirstSeen;
     CpuLimit: NUMBER, FirstSeen;
     DenyEntry: TEXT, Sorted;
     HeaderFormat: TEXT, FirstSeen;

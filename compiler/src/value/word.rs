@@ -93,6 +93,15 @@ checked_string!(
 );
 
 checked_string!(
+    /// The name of an object in a cluster, or the key or value of a label or a taint.
+    ClusterWord,
+    |text| {
+        let valid = text.trim().is_empty() || is_word(text.trim(), "._-/");
+        checked(text.trim(), valid, "a name that Kubernetes takes", "use letters, digits and `._-/`")
+    }
+);
+
+checked_string!(
     /// A package's version or tag, such as `2.1.0` or `latest`.
     Version,
     |text| checked(text.trim(), is_word(text.trim(), ".-+_"), "a version", "write one version, such as `2.1.0`")

@@ -44,6 +44,7 @@ const COMPILER: Layers = Layers {
         "view",
         "delivery",
         "terminal",
+        "pod",
         "settings",
         "inputs",
         "model",
@@ -67,7 +68,9 @@ const GUARD: Layers = Layers {
     folder: "runner/guard/src",
     order: &[
         "files",
+        "mutex",
         "hidden",
+        "links",
         "program",
         "terminal",
         "view",
@@ -79,6 +82,7 @@ const GUARD: Layers = Layers {
         "gateway",
         "delivery",
         "first_process",
+        "pod",
     ],
     sealed: &[],
 };

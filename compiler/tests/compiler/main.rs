@@ -3,6 +3,7 @@
 mod agents;
 mod bind;
 mod build;
+mod cluster;
 mod files;
 mod gateway;
 mod layers;

@@ -1,8 +1,9 @@
 //! Unpacks a delivery into the container's tmpfs, and does what it says.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
-use std::io::{BufRead, Write};
+use std::io::{self, BufRead, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -49,10 +50,13 @@ pub fn load(file: &Path, command: &[OsString]) -> Result<()> {
 
 /// Gives what its command printed.
 fn carry_out(line: &str, filter: impl FnOnce(Option<Filter>) -> Result<()>) -> Result<String> {
-    let Delivery { files, view, action } = parse(line)?;
+    let Delivery { files, replaces, view, action } = parse(line)?;
     view.map_or(Ok(()), |name| view::join(&name))?;
     for (path, parcel) in &files {
         unpack(&Path::new(FOLDER).join(path), parcel).with_context(|| format!("cannot write {FOLDER}/{path}"))?;
+    }
+    for folder in &replaces {
+        keep_only(folder.as_ref(), &files).with_context(|| format!("cannot tidy {folder}"))?;
     }
     match action {
         Action::Run(words) => program::run(&words, ""),
@@ -61,6 +65,19 @@ fn carry_out(line: &str, filter: impl FnOnce(Option<Filter>) -> Result<()>) -> R
         Action::Filter(settings) => filter(Some(settings)).map(|()| String::new()),
         Action::Renew => filter(None).map(|()| String::new()),
     }
+}
+
+/// It also closes the folder, which may be a volume that anyone can write.
+fn keep_only(folder: &Path, files: &BTreeMap<String, Parcel>) -> io::Result<()> {
+    fs::set_permissions(folder, Permissions::from_mode(0o755))?;
+    for entry in fs::read_dir(folder)? {
+        match entry.and_then(|entry| Ok((entry.file_type()?.is_dir(), entry.path())))? {
+            (true, path) => keep_only(&path, files)?,
+            (false, path) if files.contains_key(&*path.to_string_lossy()) => {}
+            (false, path) => fs::remove_file(path)?,
+        }
+    }
+    Ok(())
 }
 
 /// By a rename, so that no reader finds half a file.

@@ -25,7 +25,7 @@ use firewall::Interfaces;
 use proxy::Proxy;
 
 const BUNDLE: &str = "/etc/hole";
-const WORK: &str = "/run/gateway";
+pub const WORK: &str = "/run/gateway";
 /// Only root in this container can reach it, and so only the engine's `exec`.
 const CONTROL: &str = "/run/gateway/control";
 

@@ -10,6 +10,7 @@
 //! guard terminal COMMAND...       runs it on a terminal whose other end is stdin and stdout
 //! guard deliver                   one more delivery, from stdin
 //! guard load FILE [COMMAND...]    an export's deliveries, once; then the command takes the guard's place
+//! guard pod ...                   what it does in a cluster
 //! ```
 
 #[cfg(target_os = "linux")]
@@ -26,9 +27,13 @@ mod hub;
 #[cfg(target_os = "linux")]
 mod links;
 #[cfg(target_os = "linux")]
+mod mutex;
+#[cfg(target_os = "linux")]
 mod netlock;
 #[cfg(target_os = "linux")]
 mod one_hop;
+#[cfg(target_os = "linux")]
+mod pod;
 #[cfg(target_os = "linux")]
 mod program;
 #[cfg(target_os = "linux")]
@@ -58,6 +63,7 @@ pub fn main(words: Vec<std::ffi::OsString>) -> std::process::ExitCode {
         (Some("terminal"), [program, arguments @ ..]) => {
             terminal::run(program, arguments).map(|code| std::process::exit(code))
         }
+        (Some("pod"), words) => pod::main(words),
         (Some("deliver"), []) => delivery::answer(io::stdin().lock(), io::stdout(), gateway::forward).map(drop),
         (Some("load"), [file, command @ ..]) => delivery::load(file.as_ref(), command),
         _ => Err(anyhow!("only hole runs this program")),

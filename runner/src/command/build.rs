@@ -28,7 +28,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit> {
     let home = Home::locate()?;
     let project = admission::admit(&home, &args.sandbox, &args.admission)?;
-    let engine = Engine::detect()?;
+    let engine = Engine::detect_builder()?;
     let images = bind::images(&project.bundle, &engine.user()?);
     let Some(agent) = images.iter().find(|image| image.folder == AGENT) else {
         return Err(ui::hint(

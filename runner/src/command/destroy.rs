@@ -84,7 +84,7 @@ pub(super) fn destroy(home: &Home, engine: &Engine, project: Option<&str>, conse
     match project {
         Some(project) if found == 0 => ui::say(format_args!("hole: {} has nothing to remove", ui::printable(project))),
         Some(project) => ui::say(format_args!("hole: nothing of {} is left on the engine", ui::printable(project))),
-        None => remove_shared_images(engine)?,
+        None => remove_shared_images(&engine.builder())?,
     }
     Ok(Exit::FINE)
 }

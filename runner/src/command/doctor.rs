@@ -1,11 +1,13 @@
 //! `hole doctor`: checks what a start needs, and says how to fix what is wrong.
 
+mod cluster;
 mod sharing;
 
 use std::path::Path;
 
 use anyhow::Result;
 use hole_compiler::bind::{EngineKind, Subnets};
+use hole_compiler::target::kubernetes::access;
 use hole_compiler::value::SubnetPool;
 use itertools::Itertools;
 
@@ -19,6 +21,9 @@ use crate::{host, lifecycle, ui};
 pub struct Args {
     #[command(flatten)]
     sandbox: SandboxArgs,
+    /// Only print the Role that hole needs in a cluster's namespace
+    #[arg(long)]
+    role: bool,
 }
 
 #[derive(Default)]
@@ -48,7 +53,13 @@ fn line(verdict: &str, subject: &str, found: &str) {
     ui::data(format_args!("{}\n", format!("{verdict:<8}{subject:<14}{}", ui::printable(found)).trim_end()));
 }
 
-pub fn run(args: Args) -> Result<Exit> {
+pub fn run(mut args: Args) -> Result<Exit> {
+    if args.role {
+        ui::data(access::role());
+        return Ok(Exit::FINE);
+    }
+    // No check depends on what the workspace holds.
+    args.sandbox.scratch |= Engine::chosen() == EngineKind::Kubernetes && args.sandbox.clone.is_none();
     let home = Home::locate()?;
     let mut report = Report::default();
     let project = report.check("settings", settings(&home, &args.sandbox));
@@ -59,6 +70,10 @@ pub fn run(args: Args) -> Result<Exit> {
             .for_each(|subject| line("skipped", subject, "needs the engine"));
         return Ok(Exit::NO);
     };
+    if let Some(cluster) = &engine.cluster {
+        cluster::check(&mut report, &home, &engine, cluster, project.as_ref())?;
+        return Ok(if report.failed { Exit::NO } else { Exit::FINE });
+    }
     if engine.kind == EngineKind::Docker && engine.is_snap()? {
         report.check("snap", within_reach_of_snap(home.path(), host::home_folder()?.as_ref()));
     }

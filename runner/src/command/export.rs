@@ -1,4 +1,6 @@
-//! `hole export`: the sandbox as a folder for plain `docker compose`.
+//! `hole export`: the sandbox as a folder for plain `docker compose`, or for `kubectl`.
+
+mod cluster;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -6,16 +8,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hole_compiler::bind::network::PROXY_VARIABLES;
-use hole_compiler::bind::{Binding, EngineKind, Identity, Subnets};
+use hole_compiler::bind::{self, Binding, EngineKind, Identity, Subnets};
 use hole_compiler::bundle::sha256;
 use hole_compiler::diagnostic::Diagnostics;
+use hole_compiler::spec::Strings;
 use hole_compiler::target::export::{self, Export};
+use hole_compiler::target::kubernetes;
 
 use crate::admission::{self, AdmissionArgs};
 use crate::engine::Engine;
 use crate::features::{agent, network};
 use crate::lifecycle::{self, Request};
-use crate::project::SandboxArgs;
+use crate::project::{Project, SandboxArgs};
 use crate::store::{self, Home};
 use crate::ui::Exit;
 use crate::{bundle_folder, host, ui};
@@ -26,6 +30,9 @@ pub struct Args {
     sandbox: SandboxArgs,
     #[command(flatten)]
     admission: AdmissionArgs,
+    /// What is to run it
+    #[arg(long = "target", value_name = "TARGET", value_enum, default_value_t = Target::Compose)]
+    runs_on: Target,
     /// The folder to write, which must be new or empty
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -40,20 +47,33 @@ pub struct Args {
     arguments: Vec<String>,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Target {
+    Compose,
+    Kubernetes,
+}
+
 pub fn run(args: Args) -> Result<Exit> {
     let home = Home::locate()?;
     let out = destination(&args.out)?;
-    let project =
-        admission::admit_if(&home, &args.sandbox, &args.admission, |it| Ok(export::check(it.bundle.sandbox())?))?;
+    let check = if args.runs_on == Target::Compose { export::check } else { kubernetes::export::check };
+    let project = admission::admit_if(&home, &args.sandbox, &args.admission, |it| Ok(check(it.bundle.sandbox())?))?;
     let lowered = project.bundle.sandbox();
     let workdir = args.workdir.map(|typed| lifecycle::locate_workdir(&typed, &project)).transpose()?;
     let request =
         Request { arguments: args.arguments, allow_broad_mount: args.allow_broad_mount, ..Request::default() };
+    if args.runs_on == Target::Kubernetes {
+        return cluster::write(&home, &project, &request, workdir.as_deref(), &out).map(|()| Exit::FINE);
+    }
     // What `apply` would refuse is no better in an export.
-    Diagnostics::from(lifecycle::preview(&home, &project, &request)?.warnings).into_result()?;
+    let preview = lifecycle::preview_with(&home, &project, &request, |binding| {
+        let binding = Binding { engine: EngineKind::Docker, ..binding };
+        Ok(bind::bind(&binding, &lifecycle::survey(&home, &binding)?)?)
+    });
+    Diagnostics::from(preview?.warnings).into_result()?;
 
     // With no engine at hand, Compose builds the images and may find the subnets taken.
-    let docker = Engine::of(EngineKind::Docker);
+    let docker = Engine::of(EngineKind::Docker, None);
     let engine = docker.subnets().ok().map(|subnets| (subnets, &docker));
     let mut taken = host::routes();
     taken.extend(engine.iter().flat_map(|(subnets, _)| subnets));
@@ -61,7 +81,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let folder = host::text(&out)?;
     let identity = Identity::new(&format!("export-{}", &sha256(folder)[..6]), host::text(&project.dir)?, home.as_str());
     let subnets = Subnets::allocate(Subnets::pool(lowered), &taken, &identity.name)?;
-    let variables = export::variables(lowered, &project.variables);
+    let variables = variables(&project);
     let Export { files, deployment } = lifecycle::preview_with(&home, &project, &request, |binding| {
         let binding = Binding {
             identity: &identity,
@@ -77,13 +97,6 @@ pub fn run(args: Args) -> Result<Exit> {
         Ok(export::export(&binding, &facts, workdir.as_deref())?)
     })?;
     ui::warnings(&deployment.warnings);
-    let left_out = || project.variables.keys().filter(|name| !variables.contains_key(*name));
-    if left_out().any(|name| !PROXY_VARIABLES.contains(&name.as_str())) {
-        ui::warn("an export holds no API key of yours; the agent has its stored login only");
-    }
-    if left_out().any(|name| PROXY_VARIABLES.contains(&name.as_str())) && lowered.egress.proxy.is_none() {
-        ui::warn("an export does not use your HTTPS_PROXY; name the proxy in network.proxy");
-    }
     match &engine {
         Some((_, engine)) => lifecycle::build_images(&home, engine, &project, &deployment.images, false)?,
         None => ui::warn("Docker does not answer, so Compose will build the images at the first start"),
@@ -100,6 +113,21 @@ pub fn run(args: Args) -> Result<Exit> {
     let folder = ui::printable(shlex::try_quote(folder)?);
     ui::say(format_args!("hole: exported; to start it: cd {folder} && docker compose run --rm agent"));
     Ok(Exit::FINE)
+}
+
+/// The host's, and it says which it leaves out.
+fn variables(project: &Project) -> Strings {
+    let variables = export::variables(project.bundle.sandbox(), &project.variables);
+    let left_out = || project.variables.keys().filter(|name| !variables.contains_key(*name));
+    if left_out().any(|name| !PROXY_VARIABLES.contains(&name.as_str())) {
+        ui::warn("an export holds no API key of yours; the agent has its stored login only");
+    }
+    if left_out().any(|name| PROXY_VARIABLES.contains(&name.as_str()))
+        && project.bundle.sandbox().egress.proxy.is_none()
+    {
+        ui::warn("an export does not use your HTTPS_PROXY; name the proxy in network.proxy");
+    }
+    variables
 }
 
 /// The real path of a folder that holds nothing yet.

@@ -38,7 +38,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit> {
     let (home, dir) = (Home::locate()?, project::locate(&args.path)?);
     let (path, old) = (project::lock_path(&dir)?, project::read_lock(&dir)?.unwrap_or_default());
-    let (engine, mut lock) = (Engine::detect()?, if args.update { Lockfile::default() } else { old.clone() });
+    let (engine, mut lock) = (Engine::detect_builder()?, if args.update { Lockfile::default() } else { old.clone() });
     log::open(&home.logs(), "lock", false);
     let (file, mut shared, mut has_skipped) = (Settings::of_project(&dir)?, Vec::new(), false);
     let settings = OwnSettings::read(file.as_deref())?;
@@ -120,7 +120,7 @@ fn add_versions(home: &Home, engine: &Engine, project: Project, lock: &mut Lockf
     lifecycle::build_images(home, engine, &project, &built_from(AGENT), fresh)?;
 
     let identity = Identity::new("lock", host::text(&project.dir)?, home.as_str());
-    let site = Instance::new(home, Record::bare(identity, false, engine.kind, project.agent.clone())?).site();
+    let site = Instance::new(home, Record::bare(identity, false, engine, project.agent.clone())?).site();
     let lister = on_demand::version_lister(&agent.tag);
     let report = Streams::capture(None, |streams| engine.run(&site, on_demand::PROBE, &lister, streams))?;
     lacking.iter().for_each(|recipe| lock.set_versions(recipe.kind, &recipe.name, &report));

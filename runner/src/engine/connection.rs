@@ -123,7 +123,7 @@ impl Engine {
         let usual =
             [variable("DOCKER_HOST").map(|it| named(&it)), Some(Endpoint::Socket(folder.join("podman/podman.sock")))];
         let is_podman = |endpoint: &Endpoint| {
-            let trial = Engine { kind: self.kind, endpoint: Arc::new(endpoint.clone().into()) };
+            let trial = Engine { kind: self.kind, cluster: None, endpoint: Arc::new(endpoint.clone().into()) };
             // On a thread of its own, since this one is in the middle of a request.
             let version =
                 thread::spawn(move || trial.call("ask for the version", async |api| api.version().await)).join();

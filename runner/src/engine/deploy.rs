@@ -13,16 +13,17 @@ use hole_compiler::target::engine::{self as request, NetworkRequest};
 use itertools::Itertools;
 
 use super::diagnosis::CONNECT;
-use super::{Engine, Filter, Object, at_once, connection, program};
+use super::{Cluster, Engine, Filter, Lines, Object, at_once, connection, program};
 use crate::ui::{self, log};
-
-/// The line to each container's guard. A container ends when its line is closed, and the line when it ends.
-pub type Lines = Vec<(String, UnixStream)>;
 
 impl Engine {
     /// Makes the networks and containers that are not among `present`, and returns when every guard has had its
     /// delivery.
-    pub fn deploy(&self, Deployment { site, spec, deliveries, .. }: &Deployment, present: &[String]) -> Result<Lines> {
+    pub fn deploy(&self, deployment: &Deployment, present: &[String]) -> Result<Lines> {
+        if let Some(cluster) = &self.cluster {
+            return cluster.deploy(&self.builder(), deployment).and_then(|()| Cluster::loose_lines());
+        }
+        let Deployment { site, spec, deliveries, .. } = deployment;
         let networks = Net::ALL.map(|net| (net, Step::default()));
         let containers = spec.containers.iter().filter(|(_, container)| container.start != Start::OnDemand);
         let steps: BTreeMap<_, _> = containers.clone().map(|(name, _)| (name.as_str(), Steps::default())).collect();
@@ -77,11 +78,16 @@ impl Engine {
         Ok(lines)
     }
 
+    /// For a supervisor, which is handed the `lines` of a start.
+    pub fn hold(&self, site: &Site, lines: Lines) -> Result<Lines> {
+        self.cluster.as_ref().map_or(Ok(lines), |cluster| cluster.watch(site))
+    }
+
     /// Removes a sandbox's containers. Docker is as slow to remove the sandbox network as the gateway, so the gateway
     /// leaves it first, and the two go together.
     pub fn dismantle(&self, site: &Site, filter: &Filter) -> Result<()> {
         let (network, gateway) = (site.network(Net::Sandbox), site.identity.container(GATEWAY));
-        let running = if self.kind == EngineKind::Docker { self.running(filter)? } else { Vec::new() };
+        let running = if self.runner() == EngineKind::Docker { self.running(filter)? } else { Vec::new() };
         if !running.contains(&gateway) {
             return self.remove(Object::Container, filter);
         }

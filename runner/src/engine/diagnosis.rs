@@ -70,19 +70,27 @@ impl Engine {
 
     /// The oldest version that hole is known to work with. An older Docker leaks look-ups past a network's resolver.
     pub fn oldest_version(&self) -> (u32, u32) {
-        match self.kind {
+        match self.runner() {
             EngineKind::Docker => (26, 0),
             EngineKind::Podman => (5, 0),
+            // The first whose `exec` can end a command's input over a WebSocket, with none of its features off.
+            EngineKind::Kubernetes => (1, 31),
         }
     }
 
     /// That of the engine's kernel, in Go's spelling: `amd64`, `arm64`.
     pub fn architecture(&self) -> Result<String> {
+        if let Some(cluster) = &self.cluster {
+            return cluster.architecture();
+        }
         Ok(self.call("ask for the engine's version", async |api| api.version().await)?.arch.unwrap_or_default())
     }
 
     /// The version of the engine, which must be running.
     pub fn version(&self) -> Result<String> {
+        if let Some(cluster) = &self.cluster {
+            return cluster.version();
+        }
         Ok(self.call("ask for the engine's version", async |api| api.version().await)?.version.unwrap_or_default())
     }
 }

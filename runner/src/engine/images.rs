@@ -41,7 +41,9 @@ impl Engine {
     /// That of a running container, which looks names up at `resolver`.
     pub fn network_of(&self, container: &str, resolver: Ipv4Addr) -> Result<BuildNetwork> {
         let options = match self.kind {
-            EngineKind::Docker => vec![format!("--network=container:{container}"), "--force-rm".to_owned()],
+            EngineKind::Docker | EngineKind::Kubernetes => {
+                vec![format!("--network=container:{container}"), "--force-rm".to_owned()]
+            }
             EngineKind::Podman => {
                 let pid = self.inspect(container)?.state.and_then(|it| it.pid).filter(|pid| *pid > 0);
                 let network = format!("--network=ns:/proc/{}/ns/net", pid.context("the build's filter has ended")?);
@@ -156,6 +158,9 @@ impl Engine {
 
     /// Removes the images that were saved from containers with these labels.
     pub fn remove_images(&self, filter: &Filter) -> Result<()> {
+        if self.cluster.is_some() {
+            return Ok(());
+        }
         // Removing the newest takes its parents along, which fails their own removal; the next look finds them gone.
         let find = || Ok(self.images(filter)?.into_iter().map(|image| image.id).collect());
         until_none(find, |id| self.remove_image(id, true))

@@ -11,8 +11,8 @@ use bollard::query_parameters::{
     RemoveVolumeOptions,
 };
 use futures_util::TryStreamExt;
-use hole_compiler::bind::{EngineKind, label};
-use hole_compiler::spec::Net;
+use hole_compiler::bind::{EngineKind, Site, label};
+use hole_compiler::spec::{Image, Net};
 use ipnet::Ipv4Net;
 
 use super::diagnosis::if_present;
@@ -53,6 +53,16 @@ impl Filter {
         self
     }
 
+    pub(super) fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(|label| label.split_once('='))
+    }
+
+    /// Also gives that label's value.
+    pub(super) fn without(&self, label: &str) -> (Self, Option<String>) {
+        let others = self.0.iter().filter(|it| !it.starts_with(&format!("{label}="))).cloned().collect();
+        (Self(others), self.labels().find(|(key, _)| *key == label).map(|(_, value)| value.to_owned()))
+    }
+
     pub(super) fn query(&self) -> Option<HashMap<String, Vec<String>>> {
         (!self.0.is_empty()).then(|| [("label".to_owned(), self.0.clone())].into())
     }
@@ -61,6 +71,9 @@ impl Filter {
 impl Engine {
     /// Stopped containers included.
     pub fn list(&self, object: Object, filter: &Filter) -> Result<Vec<Listed>> {
+        if let Some(cluster) = &self.cluster {
+            return cluster.list(object, filter);
+        }
         let filters = filter.query();
         let listed =
             |name, labels: Option<_>, is_running| Listed { name, labels: labels.unwrap_or_default(), is_running };
@@ -97,6 +110,9 @@ impl Engine {
 
     /// Ends the containers at once. One that has ended by itself is no error.
     pub fn kill(&self, filter: &Filter) -> Result<()> {
+        if let Some(cluster) = &self.cluster {
+            return cluster.kill(filter);
+        }
         until_none(|| self.running(filter), |name| self.kill_one(name))
     }
 
@@ -112,6 +128,9 @@ impl Engine {
 
     /// Removes the objects. One that another process removed first is no error.
     pub fn remove(&self, object: Object, filter: &Filter) -> Result<()> {
+        if let Some(cluster) = &self.cluster {
+            return cluster.remove(object, filter);
+        }
         if (object, self.kind) == (Object::Container, EngineKind::Podman) {
             // It refuses a container whose namespaces another has joined, and can deadlock on them in parallel.
             let find = || Ok(Vec::from_iter(Some(self.names(object, filter)?).filter(|names| !names.is_empty())));
@@ -132,7 +151,7 @@ impl Engine {
         )
     }
 
-    pub fn remove_container(&self, name: &str) -> Result<()> {
+    pub(super) fn remove_container(&self, name: &str) -> Result<()> {
         if self.kind == EngineKind::Podman {
             // It would otherwise wait for the container to end by itself.
             let _ = self.kill_one(name);
@@ -145,11 +164,15 @@ impl Engine {
         self.call("look at a container", async |api| api.inspect_container(name, None).await)
     }
 
-    pub fn image_of(&self, container: &str) -> Result<String> {
-        self.inspect(container)?.image.context("the engine names no image")
+    /// That of one of the sandbox's containers. A cluster's readers know theirs.
+    pub fn image_of(&self, site: &Site, name: &str) -> Result<Image> {
+        if self.cluster.is_some() {
+            return Ok(Image::Built(name.to_owned()));
+        }
+        self.inspect(&site.identity.container(name))?.image.map(Image::Named).context("the engine names no image")
     }
 
-    pub fn published_port(&self, container: &str) -> Result<u16> {
+    pub(super) fn published_port(&self, container: &str) -> Result<u16> {
         let ports = self.inspect(container)?.network_settings.and_then(|it| it.ports).unwrap_or_default();
         ports
             .into_values()
@@ -168,6 +191,9 @@ impl Engine {
 
     /// Returns when a container that has ended has lost its network. Podman closes its streams well before that.
     pub fn await_release(&self, container: &str) -> Result<()> {
+        if self.cluster.is_some() {
+            return Ok(());
+        }
         self.call("wait for a container's end", async |api| {
             // Its exit code comes as an error.
             let _ = tokio::time::timeout(RELEASED_WITHIN, api.wait_container(container, None).try_next()).await;

@@ -15,7 +15,7 @@ use hole_compiler::bind::Site;
 use hole_compiler::delivery::{Delivery, Reply};
 use hole_compiler::spec::{Container, GUARD, Strings};
 use hole_compiler::target::engine as request;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
 use super::Engine;
@@ -23,7 +23,7 @@ use super::connection::{Client, DEADLINE};
 
 /// An agent can make a command in its container print without end.
 const MOST_CAPTURED: usize = 64 << 20;
-const CHUNK: usize = 64 << 10;
+pub(super) const CHUNK: usize = 64 << 10;
 
 pub struct Exec {
     pub container: String,
@@ -83,7 +83,11 @@ impl Write for Bounded {
 
 impl Engine {
     /// Runs a command to its end, and gives its exit code.
-    pub fn exec(&self, Exec { container, user, workdir, variables, command }: &Exec, streams: Streams) -> Result<i64> {
+    pub fn exec(&self, exec: &Exec, streams: Streams) -> Result<i64> {
+        if let Some(cluster) = &self.cluster {
+            return cluster.exec(exec, streams);
+        }
+        let Exec { container, user, workdir, variables, command } = exec;
         let options = CreateExecOptions {
             attach_stdin: Some(streams.input.is_some()),
             attach_stdout: Some(true),
@@ -118,6 +122,9 @@ impl Engine {
 
     /// Runs a container to its end, removes it, and gives its exit code.
     pub fn run(&self, site: &Site, role: &str, container: &Container, streams: Streams) -> Result<i64> {
+        if let Some(cluster) = &self.cluster {
+            return cluster.run(site, container, streams);
+        }
         let (client, body) = (self.client()?, request::container(site, role, container));
         let id = client.call("make a container", async |api| api.create_container(None, body).await)?.id;
         let run = || {
@@ -158,6 +165,9 @@ impl Engine {
 
     /// Any later delivery.
     pub fn deliver(&self, container: String, delivery: &Delivery) -> Result<()> {
+        if let Some(cluster) = &self.cluster {
+            return cluster.deliver(&container, delivery);
+        }
         let (exec, line) = (Exec::as_root(container, &[GUARD, "deliver"]), io::Cursor::new(delivery.line()));
         accept(
             Streams::capture(None, |streams| self.exec(&exec, Streams { input: Some(Box::new(line)), ..streams }))?
@@ -166,7 +176,7 @@ impl Engine {
     }
 }
 
-fn accept(reply: &[u8]) -> Result<()> {
+pub(super) fn accept(reply: &[u8]) -> Result<()> {
     serde_json::from_slice::<Reply>(reply).context("its guard's reply is garbled")?.map_err(|cause| anyhow!(cause))
 }
 
@@ -176,27 +186,30 @@ fn attach(client: &Client, container: &str) -> Result<AttachContainerResults> {
     client.call("attach to a container", async |api| api.attach_container(container, Some(options)).await)
 }
 
+/// Gives a process all of `source`, and then its end.
+pub(super) async fn feed(mut source: Box<dyn Read + Send>, mut input: impl AsyncWrite + Unpin) -> io::Result<()> {
+    let (sender, mut chunks) = mpsc::channel(4);
+    // It may wait for a keyboard for ever, so nothing waits for it.
+    thread::spawn(move || {
+        let mut chunk = vec![0; CHUNK];
+        while let Ok(length @ 1..) = source.read(&mut chunk)
+            && sender.blocking_send(chunk[..length].to_vec()).is_ok()
+        {}
+    });
+    while let Some(chunk) = chunks.recv().await {
+        input.write_all(&chunk).await?;
+    }
+    input.shutdown().await
+}
+
 /// Copies in both directions until the output ends.
 fn pump(
     client: &Client,
-    AttachContainerResults { mut output, mut input }: AttachContainerResults,
+    AttachContainerResults { mut output, input }: AttachContainerResults,
     streams: Streams,
 ) -> Result<()> {
-    if let Some(mut source) = streams.input {
-        let (sender, mut chunks) = mpsc::channel(4);
-        // It may wait for a keyboard for ever, so nothing waits for it.
-        thread::spawn(move || {
-            let mut chunk = vec![0; CHUNK];
-            while let Ok(length @ 1..) = source.read(&mut chunk)
-                && sender.blocking_send(chunk[..length].to_vec()).is_ok()
-            {}
-        });
-        client.runtime.spawn(async move {
-            while let Some(chunk) = chunks.recv().await {
-                input.write_all(&chunk).await?;
-            }
-            input.shutdown().await
-        });
+    if let Some(source) = streams.input {
+        client.runtime.spawn(feed(source, input));
     }
     let copy = async {
         while let Some(frame) = output.next().await {

@@ -5,19 +5,19 @@ use std::io::{self, BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hole_compiler::bind::EngineKind;
 use itertools::Itertools;
 use nix::sys::termios;
 
-use super::{Engine, Exec, diagnosis};
-use crate::ui::log;
+use super::{Engine, Exec, diagnosis, name_of};
+use crate::ui::{self, log};
 
 const LINES_OF_A_FAILURE: usize = 25;
 
 impl Engine {
     pub(super) fn program(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
-        let mut command = Command::new(self.name().to_lowercase());
+        let mut command = Command::new(name_of(self.kind).to_lowercase());
         command.args(arguments).stdin(Stdio::null()).env("DOCKER_CLI_HINTS", "false");
         command
     }
@@ -28,6 +28,8 @@ impl Engine {
         Exec { container, user, workdir, variables, command }: &Exec,
         output: Stdio,
     ) -> Result<i32> {
+        let fix = "for an SSH key, use one with no passphrase, or --deploy-key";
+        ensure!(self.cluster.is_none(), ui::hint("a cluster gives this command no terminal", fix));
         // Engines hold back Ctrl-P to see whether Ctrl-Q follows. Docker cannot do without such keys.
         let keys = if self.kind == EngineKind::Docker { "ctrl-^,ctrl-^,ctrl-^" } else { "" };
         let mut exec = self.program(["exec", "--interactive", "--tty", "--user", user, "--workdir", workdir]);

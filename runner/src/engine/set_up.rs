@@ -23,7 +23,7 @@ impl Engine {
             Endpoint::Socket(path) => path.metadata().map_or(true, |socket| socket.uid() == 0),
             _ => false,
         };
-        if self.kind != EngineKind::Docker || is_settled(self.endpoint()) {
+        if self.runner() != EngineKind::Docker || is_settled(self.endpoint()) {
             return Ok(false);
         }
         Ok(self.info()?.security_options.unwrap_or_default().iter().any(|option| option == "name=rootless"))

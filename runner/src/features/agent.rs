@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hole_compiler::bind::agent::state;
 use hole_compiler::bind::login::KeptLogin;
-use hole_compiler::bind::{Binding, Deployment, HostFacts};
+use hole_compiler::bind::{Binding, Deployment, HostFacts, cluster};
 use hole_compiler::diagnostic::Scope;
 use hole_compiler::model::ImageChoices;
 use hole_compiler::model::recipe;
@@ -51,8 +51,11 @@ impl Feature for Agent {
         facts.network.from_files = variables::of_settings(binding.sandbox(), &binding.expansion())?;
         // They only explain the image, and a stored bundle runs whatever state they are in.
         let global = StandIns::of(binding.variables).read_global(home, Scope::Global).ok().flatten();
-        facts.agent.personal =
-            ImageChoices::of(&settings::resolve(global.as_deref(), None, &Selection::default()).unwrap_or_default());
+        let personal = settings::resolve(global.as_deref(), None, &Selection::default()).unwrap_or_default();
+        facts.agent.personal = ImageChoices::of(&personal);
+        let started = binding.sandbox().recipes.agent(binding.agent.as_str());
+        let is_logged_in = started.and_then(|agent| is_logged_in(home, agent)).unwrap_or_default();
+        facts.cluster = cluster::Facts { settings: personal.kubernetes, is_logged_in };
         Ok(())
     }
 

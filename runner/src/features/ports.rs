@@ -7,8 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use hole_compiler::diagnostic::{Diagnostic, Severity};
 use hole_compiler::review::policy;
-use hole_compiler::spec::on_demand::{self, RELAY};
-use hole_compiler::spec::{Container, GATEWAY, Image};
+use hole_compiler::spec::on_demand::RELAY;
 use hole_compiler::value::{PortMapping, Protocol};
 use serde::{Deserialize, Serialize};
 
@@ -150,9 +149,20 @@ impl<'a> Table<'a> {
         if let Some(published) = self.record.published.iter().find(|it| it.asked() == port) {
             return Ok(*published);
         }
+        if let Some(runtime) = self.instance.bundle()?.sandbox().own_kernel() {
+            let fix = "forward it over SSH instead: see `hole ssh-config`";
+            return Err(ui::hint(
+                format_args!("cannot publish {port}: the runtime `{runtime}` has a loopback of its own"),
+                fix,
+            ));
+        }
         // From here on, a halt knows that there may be relays to remove.
         self.save()?;
-        let host_port = start_relays(self.instance, port).with_context(|| format!("cannot publish the port {port}"))?;
+        let host_port = self
+            .instance
+            .engine
+            .publish(&self.instance.site(), port)
+            .with_context(|| format!("cannot publish the port {port}"))?;
         if host_port != port.host {
             ui::warn(format_args!("the host's port {} cannot be had, so {host_port} takes its place", port.host));
         }
@@ -163,37 +173,10 @@ impl<'a> Table<'a> {
     }
 
     fn withdraw(&mut self, port: PortMapping) -> Result<()> {
-        remove_relays(self.instance, &on_demand::relay_names(port))?;
+        self.instance.engine.withdraw(&self.instance.site(), port)?;
         self.record.published.retain(|it| it.asked() != port);
         self.save()
     }
-}
-
-/// Gives the host's port. Only the engine's own attempt tells, with no race, whether a port is free.
-fn start_relays(instance: &Instance, port: PortMapping) -> Result<u16> {
-    if let Some(runtime) = instance.bundle()?.sandbox().own_kernel() {
-        let fix = "forward it over SSH instead: see `hole ssh-config`";
-        return Err(ui::hint(format_args!("the runtime `{runtime}` has a loopback of its own"), fix));
-    }
-    let (engine, site, names) = (&instance.engine, instance.site(), on_demand::relay_names(port));
-    let image = Image::Named(engine.image_of(&instance.container(GATEWAY))?);
-    let launch = |name: &str, relay| engine.launch(&site, name, &Container { image: image.clone(), ..relay });
-    let ([inner, outer], [_, anywhere]) = (on_demand::relays(port, Some(port.host)), on_demand::relays(port, None));
-
-    // An earlier attempt may have been cut short.
-    remove_relays(instance, &names)?;
-    inner.mounts.iter().filter_map(|mount| mount.volume_key()).try_for_each(|key| engine.create_volume(&site, key))?;
-    launch(&names[0], inner)?;
-    if launch(&names[1], outer).is_ok() {
-        return Ok(port.host);
-    }
-    remove_relays(instance, &names[1..])?;
-    launch(&names[1], anywhere)?;
-    engine.published_port(&instance.container(&names[1]))
-}
-
-fn remove_relays(instance: &Instance, names: &[String]) -> Result<()> {
-    names.iter().try_for_each(|name| instance.engine.remove_container(&instance.container(name)))
 }
 
 #[cfg(test)]

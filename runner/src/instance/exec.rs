@@ -13,7 +13,8 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::Instance;
-use crate::engine::{Exec, Streams, at_once};
+use super::task::Task;
+use crate::engine::{Exec, Lasting, Outcome, Streams, at_once};
 use crate::host;
 use crate::ui::{Exit, log};
 
@@ -81,15 +82,39 @@ impl Instance {
         input: Box<dyn Read + Send>,
         output: &mut dyn Write,
     ) -> Result<(Exit, bool)> {
-        let mut exec = Exec { command: [GUARD, "terminal", ENTER].map(str::to_owned).into(), ..self.as_user(command)? };
-        exec.variables.entry("TERM".into()).or_insert("xterm-256color".into());
-        let mut errors = LastWords::default();
+        let (exec, mut errors) = (self.on_terminal(command)?, LastWords::default());
         let code =
             self.engine.exec(&exec, Streams { input: Some(input), output, errors: &mut errors, deadline: None })?;
         let is_own = errors.0.pop_if(|last| *last == ENDED).is_some();
         // The agent can write there too, so these are never shown as hole's words.
         output.write_all(&errors.0)?;
         Ok((Exit::of_command(code), is_own))
+    }
+
+    /// The same for a task. In a cluster that goes on without this process, and with no `command` it is joined again.
+    pub fn run_task(
+        &self,
+        task: &Task,
+        command: Option<&[String]>,
+        input: Box<dyn Read + Send>,
+        output: &mut dyn Write,
+        caught_up: &dyn Fn(),
+    ) -> Result<Outcome> {
+        let words = command.unwrap_or_default();
+        if let Some(cluster) = &self.engine.cluster {
+            let (exec, is_new) = (&self.on_terminal(words)?, command.is_some());
+            let lasting = Lasting { exec, started: task.started, deadline: task.deadline, is_new, caught_up };
+            return cluster.run_lasting(&self.site(), lasting, input, output);
+        }
+        caught_up();
+        let (Exit(code), is_own) = self.run_in_terminal(words, input, output)?;
+        Ok(Outcome { code: is_own.then_some(code.into()), at: jiff::Timestamp::now() })
+    }
+
+    fn on_terminal(&self, command: &[String]) -> Result<Exec> {
+        let mut exec = Exec { command: [GUARD, "terminal", ENTER].map(str::to_owned).into(), ..self.as_user(command)? };
+        exec.variables.entry("TERM".into()).or_insert("xterm-256color".into());
+        Ok(exec)
     }
 
     fn end_group(&self, group: &Group) {

@@ -137,6 +137,11 @@ impl Instance {
         self.phase() == Phase::Running && self.is_looked_after()
     }
 
+    /// Whether it runs in a cluster, and so needs nobody here.
+    pub fn goes_on(&self) -> bool {
+        self.record.cluster.is_some() && self.phase() == Phase::Running
+    }
+
     pub fn require_running(&self) -> Result<()> {
         let id = self.id();
         let fix = match self.record.kept {

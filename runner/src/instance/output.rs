@@ -38,6 +38,8 @@ pub struct Writer {
 impl Writer {
     /// It never makes the folder, which goes with the sandbox.
     pub fn create(folder: &Path, part: u64) -> io::Result<Self> {
+        // A keeper that comes back writes its task's output again.
+        parts(folder).into_iter().filter(|it| *it >= part).try_for_each(|it| fs::remove_file(path(folder, it)))?;
         let mut room = (MOST_KEPT_MIB << 20) - PART;
         for (count, older) in parts(folder).into_iter().rev().enumerate() {
             room = room.saturating_sub(path(folder, older).metadata()?.len());

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::folders;
 use crate::admission::Pins;
+use crate::engine::{Cluster, Engine};
 use crate::host;
 use crate::project::SandboxArgs;
 use crate::store::{Batch, Home, Stored};
@@ -21,6 +22,8 @@ pub struct Record {
     /// It stays after its agent exits, and its id is the name that the user gave it.
     pub kept: bool,
     pub engine: EngineKind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Cluster>,
     pub user: User,
     pub subnets: Subnets,
     pub agent: Name,
@@ -69,11 +72,12 @@ pub(super) fn copy_path(home: &Home, id: &str) -> PathBuf {
 
 impl Record {
     /// One with no settings or flags yet.
-    pub fn bare(identity: Identity, kept: bool, engine: EngineKind, agent: Name) -> Result<Self> {
+    pub fn bare(identity: Identity, kept: bool, engine: &Engine, agent: Name) -> Result<Self> {
         Ok(Self {
             identity,
             kept,
-            engine,
+            engine: engine.runner(),
+            cluster: engine.cluster.clone(),
             user: host::user()?,
             subnets: Subnets::first(Default::default()),
             agent,

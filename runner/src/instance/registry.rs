@@ -65,7 +65,7 @@ pub fn find_or_salvage(home: &Home, id: &str) -> Result<Instance> {
     let volumes = engine.list(Object::Volume, &Filter::home(home).and(label::INSTANCE, id))?;
     let project = volumes.iter().chain(&networks).find_map(|it| it.labels.get(label::PROJECT));
     let identity = Identity::new(id, project.map_or("/", String::as_str), home.as_str());
-    let record = Record::bare(identity, !folders(home, false).join(id).exists(), engine.kind, id.parse()?)?;
+    let record = Record::bare(identity, !folders(home, false).join(id).exists(), &engine, id.parse()?)?;
     Ok(Instance::new(home, Record { has_run: true, revision: 0, ..record }))
 }
 
@@ -114,8 +114,12 @@ pub fn forget(_: &Lease, instance: &Instance) -> Result<()> {
 
 /// Two subnets that no other sandbox, no route of the host and nothing in `taken` overlaps.
 pub fn free_subnets(_: &HomeLock, instance: &Instance, pool: Ipv4Net, taken: &[Ipv4Net]) -> Result<Subnets> {
+    // A pod's networks are inside of it.
+    if instance.record.cluster.is_some() {
+        return Ok(Subnets::first(pool));
+    }
     let others = ids(&instance.home).filter(|id| id != instance.id()).filter_map(|id| {
-        let other = Record::read(&instance.home, &id).ok()??;
+        let other = Record::read(&instance.home, &id).ok()?.filter(|other| other.cluster.is_none())?;
         Some([other.subnets.sandbox, other.subnets.egress])
     });
     let taken: Vec<_> = others.flatten().chain(host::routes()).chain(taken.iter().copied()).collect();

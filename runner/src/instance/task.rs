@@ -114,6 +114,21 @@ impl Task {
         Ok(Some((task, state)))
     }
 
+    /// Whether it has a terminal that no keeper holds, and no end.
+    pub fn is_unkept(instance: &Instance) -> bool {
+        let last = Self::last(instance).ok().flatten().filter(|(task, _)| task.is_of_this_boot(instance));
+        matches!(last, Some((Task { output: Some(_), .. }, State::Interrupted { at: None })))
+    }
+
+    /// Claims such a task again.
+    pub fn take_up(instance: &Instance) -> Result<Option<Claim>> {
+        let _life = instance.lock()?;
+        let Some((_, task)) = open(instance)?.filter(|_| Self::is_unkept(instance)) else { return Ok(None) };
+        let file = File::options().read(true).write(true).open(path(instance))?;
+        file.lock()?;
+        Ok(Some(Claim { file, task }))
+    }
+
     /// Like `last`, when that has ended.
     pub fn awaited(instance: &Instance) -> Result<Option<(Self, State)>> {
         let Some((file, task)) = open(instance)? else { return Ok(None) };

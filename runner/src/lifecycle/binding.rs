@@ -1,7 +1,7 @@
 //! What the user asked to run, and what binding it to this machine gives.
 
 use anyhow::Result;
-use hole_compiler::bind::{self, Binding, Deployment, EngineKind, HostFacts, Identity, Subnets};
+use hole_compiler::bind::{self, Binding, Deployment, HostFacts, Identity, Subnets};
 use hole_compiler::bundle::Bundle;
 use hole_compiler::spec::Strings;
 use hole_compiler::value::Name;
@@ -150,9 +150,10 @@ pub fn preview_with<T>(
     request: &Request,
     then: impl FnOnce(Binding) -> Result<T>,
 ) -> Result<T> {
-    let engine = Engine::detect().map_or(EngineKind::Docker, |engine| engine.kind);
+    let engine = Engine::chosen();
     let identity = Identity::new("preview", host::text(&project.dir)?, home.as_str());
-    let mut record = Record::bare(identity, request.name.is_some(), engine, project.agent.clone())?;
+    let bare = Record::bare(identity, request.name.is_some(), &Engine::of(engine, None), project.agent.clone())?;
+    let mut record = Record { engine, ..bare };
     record.subnets = Subnets::first(Subnets::pool(project.bundle.sandbox()));
     let bare = BindingParts::without_variables(&Instance::new(home, record), &project.bundle);
     then(BindingParts { variables: &project.variables, request: request.clone(), ..bare }.binding())

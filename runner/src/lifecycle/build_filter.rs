@@ -34,7 +34,7 @@ pub(super) fn behind(
     // Not the project's own path: what a build asks for is nothing for `hole learn` to allow a sandbox.
     let place = project.dir.join(".hole/build");
     let identity = Identity::new(&format!("build-{}", host::random_hex::<4>()?), host::text(&place)?, home.as_str());
-    let bare = Record::bare(identity, false, engine.kind, project.agent.clone())?;
+    let bare = Record::bare(identity, false, engine, project.agent.clone())?;
     let mut instance = Instance::new(home, Record { user: engine.user()?, ..bare });
     let sandboxes = home.lock_sandboxes()?;
     instance.record.subnets =

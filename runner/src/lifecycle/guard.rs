@@ -23,7 +23,7 @@ use crate::store::{self, Home};
 use crate::ui;
 
 /// Fills a sandbox's `folder`, with links where it can. An upgrade of hole leaves them as they are.
-pub(super) fn link_guard(home: &Home, engine: &Engine, folder: &Path) -> Result<()> {
+pub fn link_guard(home: &Home, engine: &Engine, folder: &Path) -> Result<()> {
     install(home, engine, folder, |from, to| fs::hard_link(from, to).or_else(|_| fs::copy(from, to).map(drop)))
 }
 

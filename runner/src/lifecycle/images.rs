@@ -14,26 +14,26 @@ use super::host_files::stage_bundle;
 use super::pins::provide_pinned;
 use crate::engine::{BuildNetwork, Engine, at_once};
 use crate::features::network::proxy::BuildProxy;
-use crate::instance::Instance;
 use crate::project::Project;
 use crate::store::{self, Batch, Home};
 
 /// With `has_files`, the agent's container or its saved image exists, and needs no other.
-pub(super) fn provide(
-    instance: &Instance,
+pub fn provide_images(
+    home: &Home,
+    engine: &Engine,
     project: &Project,
     deployment: &Deployment,
     rebuild: bool,
     has_files: bool,
 ) -> Result<()> {
     let needed: Vec<_> = deployment.images.iter().filter(|it| !has_files || it.folder != AGENT).cloned().collect();
-    build_images(&instance.home, &instance.engine, project, &needed, rebuild)?;
+    build_images(home, engine, project, &needed, rebuild)?;
     match deployment.spec.containers.get(AGENT).map(|agent| &agent.image) {
-        Some(spec::Image::Named(name)) if !has_files && (rebuild || !instance.engine.has_image(name)?) => {
+        Some(spec::Image::Named(name)) if !has_files && (rebuild || !engine.has_image(name)?) => {
             let sandbox = project.bundle.sandbox();
             match sandbox.image.prebuilt.as_ref().and_then(|image| Some((image, sandbox.pin(image)?))) {
-                Some((image, pin)) => provide_pinned(&instance.engine, image, &pin),
-                None => instance.engine.pull(name),
+                Some((image, pin)) => provide_pinned(engine, image, &pin),
+                None => engine.pull(name),
             }
         }
         _ => Ok(()),

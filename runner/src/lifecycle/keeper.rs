@@ -12,6 +12,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::Once;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -21,6 +22,7 @@ use hole_compiler::terminal::{Input, Size};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::engine::Outcome;
 use crate::features::workspace::Glance;
 use crate::host::{self, variable::HOLE_HOME};
 use crate::instance::task::{self, Claim, Task};
@@ -41,20 +43,31 @@ const MOST_UNSTORED: usize = 256 << 10;
 #[derive(Serialize, Deserialize)]
 struct Order {
     task: Task,
-    command: Vec<String>,
+    /// `None` if it runs already.
+    command: Option<Vec<String>>,
     size: Size,
     is_viewed: bool,
 }
 
 /// Gives the link to the agent's terminal, which carries something only if it `is_viewed`.
-pub(super) fn spawn(instance: &Instance, claim: Claim, command: &[String], is_viewed: bool) -> Result<UnixStream> {
+pub(super) fn spawn(
+    instance: &Instance,
+    claim: Claim,
+    command: Option<&[String]>,
+    is_viewed: bool,
+) -> Result<UnixStream> {
     let (mut link, theirs) = UnixStream::pair()?;
     let mut keeper = Command::new(host::own_binary()?);
     keeper.args(["keep", instance.id()]).env(HOLE_HOME, instance.home.path()).current_dir("/");
     keeper.stdin(OwnedFd::from(theirs)).stdout(claim.file).stderr(log::share().map_or_else(Stdio::null, Stdio::from));
     keeper.spawn().context("cannot start the keeper of the agent's terminal")?;
     drop(keeper);
-    let order = Order { task: claim.task, command: instance.in_workdir(command), size: console::size(), is_viewed };
+    let order = Order {
+        task: claim.task,
+        command: command.map(|it| instance.in_workdir(it)),
+        size: console::size(),
+        is_viewed,
+    };
     let answered = link.write_all((serde_json::to_string(&order)? + "\n").as_bytes()).and(link.read_exact(&mut [0]));
     answered.context("the keeper of the agent's terminal has ended; see the run log under ~/.hole/logs")?;
     Ok(link)
@@ -77,12 +90,14 @@ enum Event {
     Resized(Size),
     /// A viewer has gone.
     Parted,
-    Ended(Option<Exit>),
+    /// The agent runs, and its output so far has come.
+    CaughtUp,
+    Ended(Outcome),
 }
 
 /// The keeper's whole life.
 pub fn keep(home: &Home, id: &str) -> Result<()> {
-    let (mut starter, file) = host::detach()?;
+    let (starter, file) = host::detach()?;
     log::open_stderr();
     let mut line = String::new();
     BufReader::new(&starter).read_line(&mut line)?;
@@ -91,11 +106,10 @@ pub fn keep(home: &Home, id: &str) -> Result<()> {
     let stored = output::Writer::create(&task::folder(&instance), claim.task.output.unwrap_or_default())?;
     store::remove(&task::folder(&instance).join(SOCKET))?;
     let listener = at_socket(&instance, |path| UnixListener::bind(path)).context("cannot open the agent's terminal")?;
-    starter.write_all(&[0])?;
 
     let ((events, inbox), (keyboard, inputs)) = (mpsc::sync_channel(16), mpsc::sync_channel(64));
     keyboard.send(Input::Size(size))?;
-    run_agent(instance.clone(), command, inputs, events.clone())?;
+    run_agent(instance.clone(), claim.task.clone(), command, inputs, events.clone())?;
     let mut keeper = Keeper {
         screen: Screen::new(size),
         transcript: Transcript::default(),
@@ -103,9 +117,15 @@ pub fn keep(home: &Home, id: &str) -> Result<()> {
         viewers: Vec::new(),
         keyboard: keyboard.clone(),
     };
+    let early_end = keeper.serve(&inbox, true);
+    if early_end.is_none() {
+        keeper.save();
+        // The agent works on if its starter has gone.
+        let _ = (&starter).write_all(&[0]);
+    }
     if is_viewed {
         keeper.admit(starter.try_clone()?, "");
-        listen_to(starter, true, events.clone(), keyboard.clone());
+        listen_to(starter.try_clone()?, true, events.clone(), keyboard.clone());
     }
     thread::spawn(move || {
         listener.incoming().flatten().for_each(|it| listen_to(it, false, events.clone(), keyboard.clone()))
@@ -113,7 +133,8 @@ pub fn keep(home: &Home, id: &str) -> Result<()> {
     claim.file.sync_all().unwrap_or_else(log::debug);
     glance_now_and_then(instance.clone());
 
-    let (exit, ended) = (keeper.serve(&inbox), Timestamp::now());
+    let is_answered = early_end.is_none();
+    let Outcome { code, at } = early_end.or_else(|| keeper.serve(&inbox, false)).unwrap_or_else(lost);
     keeper.save();
     keeper.store.stored.sync().unwrap_or_else(log::debug);
     // Whoever waits lists next, and a viewer wants the prompt back.
@@ -122,8 +143,15 @@ pub fn keep(home: &Home, id: &str) -> Result<()> {
     } else {
         Glance::outdate(&instance);
     }
-    claim.end(&instance, exit, ended);
+    claim.end(&instance, code.map(Exit::of_command), at);
+    if !is_answered {
+        (&starter).write_all(&[0])?;
+    }
     Ok(())
+}
+
+fn lost() -> Outcome {
+    Outcome { code: None, at: Timestamp::now() }
 }
 
 fn glance_now_and_then(instance: Instance) {
@@ -138,16 +166,21 @@ fn glance_now_and_then(instance: Instance) {
 
 fn run_agent(
     instance: Instance,
-    command: Vec<String>,
+    task: Task,
+    command: Option<Vec<String>>,
     inputs: Receiver<Input>,
     events: SyncSender<Event>,
 ) -> Result<()> {
     let (typed, mut typing) = io::pipe()?;
     thread::spawn(move || inputs.iter().try_for_each(|input| typing.write_all(input.line().as_bytes())));
     thread::spawn(move || {
-        let outcome = instance.run_in_terminal(&command, Box::new(typed), &mut Outputs(&events));
-        let exit = outcome.inspect_err(|error| log::debug(format_args!("{error:#}"))).ok();
-        events.send(Event::Ended(exit.and_then(|(exit, is_own)| is_own.then_some(exit))))
+        let once = Once::new();
+        let caught_up = || once.call_once(|| drop(events.send(Event::CaughtUp)));
+        let outcome = instance.run_task(&task, command.as_deref(), Box::new(typed), &mut Outputs(&events), &caught_up);
+        events.send(Event::Ended(outcome.unwrap_or_else(|error| {
+            notices::post(&instance, &format!("the agent's terminal was lost: {error:#}"));
+            lost()
+        })))
     });
     Ok(())
 }
@@ -191,7 +224,8 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn serve(&mut self, inbox: &Receiver<Event>) -> Option<Exit> {
+    /// Gives how the agent has ended, unless it has caught up first and that is what is awaited.
+    fn serve(&mut self, inbox: &Receiver<Event>, until_caught_up: bool) -> Option<Outcome> {
         let mut store_at: Option<Instant> = None;
         loop {
             if store_at.take_if(|then| *then <= Instant::now()).is_some() {
@@ -206,9 +240,10 @@ impl Keeper {
                 Ok(Event::Resized(size)) => self.screen.resize(size),
                 // It may have been suspended together with the agent.
                 Ok(Event::Parted) => drop(self.keyboard.try_send(Input::Resume)),
-                Ok(Event::Ended(exit)) => return exit,
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return None,
+                Ok(Event::Ended(outcome)) => return Some(outcome),
+                Ok(Event::CaughtUp) if until_caught_up => return None,
+                Ok(Event::CaughtUp) | Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Some(lost()),
             }
         }
     }

@@ -28,7 +28,7 @@ pub fn create(home: &Home, wish: &Wish, source: Option<&Instance>) -> Result<Opt
     let (Wish { project, request, .. }, engine) = (wish, Engine::detect()?);
     let id = request.name.as_ref().map_or_else(host::random_hex::<4>, |name| Ok(name.to_string()))?;
     let identity = Identity::new(&id, host::text(&project.dir)?, home.as_str());
-    let bare = Record::bare(identity, request.name.is_some(), engine.kind, project.agent.clone())?;
+    let bare = Record::bare(identity, request.name.is_some(), &engine, project.agent.clone())?;
     let mut instance = Instance::new(home, wish.laid_over(&Record { user: engine.user()?, ..bare }));
 
     let sandboxes = home.lock_sandboxes()?;

@@ -35,7 +35,7 @@ impl Session {
         let Self { instance, command, .. } = self;
         self.require_this_guard("--background")?;
         let claim = Task::new(instance, command, timeout, true).begin(instance)?.map_err(|_| self.occupied())?;
-        keeper::spawn(instance, claim, command, false).map(drop)
+        keeper::spawn(instance, claim, Some(command), false).map(drop)
     }
 
     /// Runs the agent until it ends or the user leaves it, and ends a sandbox that is not kept.
@@ -75,7 +75,7 @@ impl Session {
         };
         match task.clone().begin(instance) {
             Ok(Ok(claim)) if has_keeper => {
-                self.exit_of(attach::view(instance, keeper::spawn(instance, claim, command, true)?)?)
+                self.exit_of(attach::view(instance, keeper::spawn(instance, claim, Some(command), true)?)?)
             }
             Ok(Ok(claim)) => self.run_here(claim).map(Some),
             Ok(Err(_)) if timeout.is_some() => Err(self.occupied()),

@@ -88,7 +88,14 @@ fn deploy(instance: &mut Instance, bundle: &mut Bundle, facts: &HostFacts, wish:
             ui::warnings(&deployment.warnings);
         }
         let remains = resume::Remains::of(instance)?;
-        images::provide(instance, wish.project, &deployment, wish.request.rebuild && is_first, remains.has_files())?;
+        images::provide_images(
+            &instance.home,
+            &instance.engine.builder(),
+            wish.project,
+            &deployment,
+            wish.request.rebuild && is_first,
+            remains.has_files(),
+        )?;
         is_first = false;
         // Only now, since a start that `bind` refuses makes nothing; and not after a try that has failed.
         if taken.is_empty() && shared_egress::provide(instance, pool)? {

@@ -87,7 +87,11 @@ pub fn supervise(home: &Home, id: &str) -> Result<()> {
 
     let lines = receive(&hole).inspect_err(ui::warn_of).unwrap_or_default();
     if !lines.is_empty() {
-        watch_over(&instance.refreshed(), &hole, &lines).unwrap_or_else(|error| instance.abort(&format!("{error:#}")));
+        let watched = instance
+            .engine
+            .hold(&instance.site(), lines)
+            .and_then(|lines| watch_over(&instance.refreshed(), &hole, &lines));
+        watched.unwrap_or_else(|error| instance.abort(&format!("{error:#}")));
     }
     // An attached hole needs the sandbox's folder to say what happened.
     let _ = hole.shutdown(std::net::Shutdown::Write);

@@ -52,7 +52,9 @@ pub fn halt(instance: &Instance) -> Result<Option<Lease>> {
 /// Tears down each sandbox that nobody looks after. A kept one is only halted.
 pub fn sweep(home: &Home) {
     let sweep_one = |id: &str| {
-        if registry::load(home, id).is_ok_and(|it| it.is_some_and(|instance| instance.phase() == Phase::Halted)) {
+        if registry::load(home, id)
+            .is_ok_and(|it| it.is_some_and(|instance| instance.phase() == Phase::Halted || instance.goes_on()))
+        {
             return Ok(());
         }
         let Some(lease) = registry::try_lease(home, id)? else { return Ok(()) };

@@ -9,7 +9,7 @@ mod secrets;
 use serde_json::{Value, json};
 
 use crate::network::probe::{OPEN, REFUSED, UNKNOWN, all_answer_outside, ask_for_ipv6, expect, recorded, tcp};
-use crate::support::{Authority, User, World, eventually, is_podman, repository};
+use crate::support::{Authority, User, World, eventually, is_cluster, is_podman, repository};
 
 const PYTHON: &str = "/usr/bin/python3";
 
@@ -73,6 +73,9 @@ fn private_addresses_offline_mtu_and_moving_names() {
         "hostGatewayDomains": [format!("host.internal:{}", host.port)],
         "mtu": 1280,
     }});
+    if is_cluster() {
+        settings["network"]["hostGatewayDomains"] = json!([]);
+    }
     user.settings(&settings);
     let sandbox = user.sandbox("");
     let closed = [tcp(&inside.name, 22, REFUSED), tcp(&overlay.name, 22, REFUSED), tcp(&git, 22, REFUSED)];
@@ -118,7 +121,7 @@ fn private_addresses_offline_mtu_and_moving_names() {
     user.settings(&settings);
     expect(&user.sandbox(""), &closed.map(|(target, _)| (target, OPEN)));
     let offline = [tcp(&git, 2222, UNKNOWN), tcp(&inside.address, 22, REFUSED), tcp("host.internal", host.port, OPEN)];
-    expect(&user.sandbox("--offline"), &offline);
+    expect(&user.sandbox("--offline"), &offline[..offline.len() - usize::from(is_cluster())]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The built binary and a real engine, in the lab.
 
 mod agents;
+mod cluster;
 mod confinement;
 mod doctor;
 mod editors;

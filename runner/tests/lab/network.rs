@@ -4,7 +4,7 @@ pub mod probe;
 
 use serde_json::json;
 
-use crate::support::{Authority, Sandbox, User, World, eventually, is_rootless};
+use crate::support::{Authority, Sandbox, User, World, eventually, is_cluster, is_rootless};
 use probe::{OPEN, REFUSED, UNKNOWN, all_answer_outside, ask_for_ipv6, expect, probe, recorded, tcp, udp};
 
 #[test]
@@ -58,8 +58,8 @@ fn the_allow_list_opens_its_hosts_on_their_ports_and_nothing_else() {
     expect(&sandbox, &cases);
     sandbox.sh(&format!("curl -fsS https://{}", web.name)).success();
     sandbox.sh(&format!("curl -fsSk https://{}", ranged.address)).success();
-    // More than the kernel would refuse in a second by default.
-    expect(&sandbox, &vec![udp(&web.name, 22, REFUSED); 30]);
+    // More than the kernel would refuse in a second by default, which a pod cannot change.
+    expect(&sandbox, &vec![udp(&web.name, 22, REFUSED); if is_cluster() { 1 } else { 30 }]);
     expect(&sandbox, &[udp(World::RESOLVER, 53, REFUSED), tcp(World::RESOLVER, 53, REFUSED)]);
     assert!(!other.arrivals().iter().any(|it| it.port == 53) && !web.arrivals().iter().any(|it| it.port == 22));
 
@@ -271,7 +271,8 @@ fn allow_and_remove_change_a_running_sandbox_and_spare_other_connections() {
 
     // What the agent writes in the settings rides along with no change of the user's.
     let trusted = user.read(".hole/settings.json");
-    sandbox.sh(&format!("sed -i 's/\"{new}\"/&, \"{}\"/' .hole/settings.json", sneaked.name)).success();
+    let sneak = format!("sed -i 's/\"{new}\"/&, \"{}\"/' .hole/settings.json", sneaked.name);
+    if is_cluster() { user.sh(&sneak) } else { sandbox.sh(&sneak) }.success();
     let edited = user.read(".hole/settings.json");
     user.hole(&format!("allow --once {}:5432", once.name)).success();
     assert_eq!(user.read(".hole/settings.json"), edited);
@@ -290,9 +291,10 @@ fn allow_and_remove_change_a_running_sandbox_and_spare_other_connections() {
     goes_on("tls");
     sandbox.finish().success();
 
-    user.hole("apply shell -- true").code(125).stderr_has(&sneaked.name);
+    let again = if is_cluster() { "apply shell --name again --scratch -- true" } else { "apply shell -- true" };
+    user.hole(again).code(125).stderr_has(&sneaked.name);
     user.settings(trusted.replace(&format!(", \"{new}\""), ""));
-    user.hole("apply shell -- true").success();
+    user.hole(again).success();
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn listed(user: &User) -> Value {
 }
 
 /// Of this user's hole processes, those that run `command`.
-fn processes(user: &User, command: &str) -> Vec<Pid> {
+pub fn processes(user: &User, command: &str) -> Vec<Pid> {
     let home = format!("HOLE_HOME={}\0", user.hole_home.display());
     let has = |pid: i32, file: &str, text: &str| {
         std::fs::read(format!("/proc/{pid}/{file}")).is_ok_and(|it| String::from_utf8_lossy(&it).contains(text))

@@ -14,6 +14,10 @@ pub fn is_podman() -> bool {
     variable("LAB_ENGINE") == "podman"
 }
 
+pub fn is_cluster() -> bool {
+    variable("LAB_ENGINE") == "kubernetes"
+}
+
 pub fn is_rootless() -> bool {
     is_podman() || variable("LAB_ENGINE") == "docker-rootless"
 }

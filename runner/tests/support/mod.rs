@@ -1,5 +1,6 @@
 //! What the `cli` and `lab` tests share. docs/lab.md shows how the parts fit.
 
+mod cluster;
 mod engine;
 mod lab;
 mod mount;
@@ -12,8 +13,9 @@ mod user;
 mod wait;
 mod world;
 
+pub use cluster::Cluster;
 pub use engine::Engine;
-pub use lab::{Lease, is_podman, is_rootless, path as lab_path, repository, runtime as lab_runtime};
+pub use lab::{Lease, is_cluster, is_podman, is_rootless, path as lab_path, repository, runtime as lab_runtime};
 pub use mount::Mount;
 pub use process::{Background, Output, Run};
 pub use sandbox::Sandbox;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{getegid, geteuid};
 
-use super::{Engine, Lease, Output, Run, Sandbox, lab};
+use super::{Cluster, Engine, Lease, Output, Run, Sandbox, lab};
 
 /// In the lab this is its unprivileged user; elsewhere, whoever runs the tests. Dropping it removes
 /// its folder and whatever its hole home has on the engine.
@@ -47,6 +47,10 @@ impl User {
         user.set_env("DOCKER_HOST", lab::variable("DOCKER_HOST"));
         if lab::is_podman() {
             user.set_env("HOLE_RUNTIME", "podman");
+        }
+        if lab::is_cluster() {
+            user.set_env("HOLE_RUNTIME", "kubernetes");
+            user.set_env("KUBECONFIG", user.cluster().set_up());
         }
         user.global_settings("{}");
         user
@@ -200,8 +204,18 @@ impl User {
         sandbox.with_root(self.engine().command(&["exec", "--user=0", agent.trim(), "/opt/hole/enter", "bash", "-c"]))
     }
 
+    /// A cluster mounts no project, and keeps every sandbox.
     fn apply_command(&self, flags: &str) -> Run {
-        self.hole_command(&format!("apply shell --trust-project {flags}"))
+        let needed = [("--name", format!("--name {}", lab::unique_name())), ("--clone", "--scratch".to_owned())];
+        let needed =
+            needed.into_iter().filter(|(flag, _)| self.has_engine && lab::is_cluster() && !flags.contains(flag));
+        self.hole_command(
+            &needed.fold(format!("apply shell --trust-project {flags}"), |words, (_, more)| format!("{words} {more}")),
+        )
+    }
+
+    pub fn cluster(&self) -> Cluster<'_> {
+        Cluster { user: self }
     }
 
     pub fn engine(&self) -> Engine<'_> {
@@ -224,6 +238,11 @@ impl User {
             let mut settings: serde_json::Value = text.parse().unwrap();
             // It cannot have the file view.
             (settings["container"]["runtime"], settings["files"]["direct"]) = (runtime.into(), true.into());
+            text = settings.to_string();
+        }
+        if self.has_engine && lab::is_cluster() && !text.contains("kubernetes") {
+            let mut settings: serde_json::Value = text.parse().unwrap();
+            settings["kubernetes"]["registry"] = Cluster::registry().into();
             text = settings.to_string();
         }
         self.write(self.hole_home.join("settings.json"), text)
@@ -306,7 +325,9 @@ impl User {
 
 impl Drop for User {
     fn drop(&mut self) {
-        if self.has_engine && self.hole_home.exists() {
+        if self.has_engine && lab::is_cluster() {
+            self.cluster().remove_all();
+        } else if self.has_engine && self.hole_home.exists() {
             self.engine().remove_all();
         }
         let _ = fs::remove_dir_all(&self.dir);

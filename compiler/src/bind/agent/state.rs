@@ -53,7 +53,7 @@ pub(super) fn bind(binding: &Binding, facts: &Facts, deployment: &mut Deployment
     let included = mounts.chain(&deployment.workspace_mounts).map(|mount| PathBuf::from(&mount.target)).collect();
     let mut state = State { binding, facts, deployment, included, list: String::new(), outside: Vec::new() };
     for agent in &binding.sandbox().recipes.agents {
-        if agent.persist_state {
+        if state.keeps_state(agent) {
             state.folders(agent);
             state.login(agent);
         }
@@ -78,6 +78,11 @@ struct State<'a> {
 }
 
 impl State<'_> {
+    /// On this machine, that is. A sandbox in a cluster keeps its whole home.
+    fn keeps_state(&self, agent: &Agent) -> bool {
+        agent.persist_state && !self.binding.is_in_cluster()
+    }
+
     fn folders(&mut self, agent: &Agent) {
         let sandbox = self.binding.sandbox();
         // A clone may be of any repository, and must leave nothing for the sandboxes that mount the project.
@@ -141,7 +146,7 @@ impl State<'_> {
             return;
         }
         let target = format!("{}/{}", login::FOLDER, agent.name);
-        let mount = match KeptLogin::of(self.hole_home(), agent).filter(|_| agent.persist_state) {
+        let mount = match KeptLogin::of(self.hole_home(), agent).filter(|_| self.keeps_state(agent)) {
             Some(kept) => Mount::host(kept.tokens.to_string_lossy(), target),
             None => {
                 let volume = format!("tokens-{}", agent.name);
@@ -161,7 +166,9 @@ impl State<'_> {
             let on_host = shared_folder(self.hole_home(), agent).join(&**name);
             let path = place.strip_prefix("~/").unwrap_or(place);
             let mounted = format!("{MOUNTED_AT}/shared/{}/{name}", agent.name);
-            if self.facts.shared.contains(&on_host) {
+            if self.facts.shared.contains(&on_host) && self.binding.is_in_cluster() {
+                self.deployment.notes.push(format!("{} is not supplied in a cluster", self.shown(&on_host)));
+            } else if self.facts.shared.contains(&on_host) {
                 self.list += &format!("shared {path} {mounted}\n");
                 self.deployment.notes.push(format!("{} is supplied read-only as {place}", self.shown(&on_host)));
                 self.mount(Mount::host(on_host.to_string_lossy(), mounted).read_only());

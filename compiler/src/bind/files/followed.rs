@@ -3,12 +3,10 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::facts::Facts;
 use super::layout::Layout;
 use super::{path_list, text};
-use crate::bind::{Binding, Deployment};
+use crate::bind::{Binding, Deployment, Followed};
 use crate::delivery::{Action, Delivery};
 use crate::diagnostic::Diagnostic;
 use crate::hash::sha256;
@@ -17,15 +15,6 @@ use crate::view::{FOLLOWED, LINKS, SHARES, Share};
 
 /// A larger file is data, and is mounted plainly: on another file system than hole's, each save would be copied.
 const LARGEST: u64 = 16 << 20;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Followed {
-    /// The links that lead to the host's file, and then that file. A save may put a file in the place of any.
-    pub way: Vec<PathBuf>,
-    pub second_name: PathBuf,
-    pub target: PathBuf,
-    pub writable: bool,
-}
 
 /// In a sandbox's own folder.
 pub fn followed_folder(sandbox: &Path) -> PathBuf {

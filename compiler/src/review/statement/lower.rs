@@ -23,7 +23,7 @@ const PROJECT: &str = "the project (read-write, but for git's hooks and config)"
 
 /// Everything that `sandbox` permits, forbids and does, by kind.
 pub fn of(sandbox: &Sandbox) -> Vec<Statement> {
-    // An added agent is among the recipes.
+    // An added agent is among the recipes, and a place in a cluster permits nothing.
     let Sandbox {
         workspace,
         ssh,
@@ -43,6 +43,7 @@ pub fn of(sandbox: &Sandbox) -> Vec<Statement> {
         environment,
         environment_files,
         agent_options,
+        kubernetes: _,
         recipes,
         inputs,
         warnings: _,

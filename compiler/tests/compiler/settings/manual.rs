@@ -6,7 +6,7 @@ use std::path::Path;
 use hole_compiler::settings::{self, Selection};
 
 use super::compile_with_files;
-use crate::support::project_file;
+use crate::support::{global_file, project_file};
 
 fn page(path: impl AsRef<Path>) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)).unwrap()
@@ -26,11 +26,13 @@ fn every_settings_example_in_the_manual_compiles() {
             if title.starts_with("//") && title.ends_with(".json") && !title.ends_with("settings.json") {
                 continue;
             }
+            let (is_personal, personal) = (file.text().contains("\"kubernetes\""), global_file(file.text()));
             let compile_all = || {
                 let profiles = settings::profile_names(&file)?.into_iter().map(Some);
                 profiles.chain([None]).try_for_each(|profile| {
                     let selection = Selection { profile, ..Selection::default() };
-                    compile_with_files(settings::resolve(None, Some(&file), &selection)?).map(drop)
+                    let (global, project) = if is_personal { (Some(&personal), None) } else { (None, Some(&file)) };
+                    compile_with_files(settings::resolve(global, project, &selection)?).map(drop)
                 })
             };
             compile_all().unwrap_or_else(|errors| panic!("in {}:\n{}\n{errors}", path.display(), file.text()));

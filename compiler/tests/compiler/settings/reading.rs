@@ -4,6 +4,7 @@ use hole_compiler::settings::{self, Config, Selection, SettingsFile};
 use serde_json::{Value, json};
 
 use super::{EVERY_KEY, compile_with_files, errors, texts};
+use crate::cluster::PERSONAL;
 use crate::support::{bundle, config, project_file, resolve, with_profile};
 
 const CLEAN: &str = r#"{"network": {"allow": ["api.example.com", "git.example.com:22,443"]}}"#;
@@ -145,12 +146,12 @@ pub(super) fn keys(schema: &Value) -> Vec<(String, Value)> {
 #[test]
 fn settings_with_every_key_compile_and_survive_the_manifest() {
     for (key, description) in keys(&settings::schema()) {
-        assert!(EVERY_KEY.contains(&format!("\"{key}\":")), "every-key.json lacks {key}");
+        assert!([EVERY_KEY, PERSONAL].concat().contains(&format!("\"{key}\":")), "every-key.json lacks {key}");
         assert!(description.as_str().is_some_and(|text| text.ends_with('.')), "{key} has no description");
     }
     for selection in [Selection::default(), with_profile("prebuilt")] {
         let bundle =
-            compile_with_files(resolve("", EVERY_KEY, &selection).unwrap()).unwrap_or_else(|it| panic!("{it}"));
+            compile_with_files(resolve(PERSONAL, EVERY_KEY, &selection).unwrap()).unwrap_or_else(|it| panic!("{it}"));
         let canonical = bundle.sandbox().settings.to_json();
         assert_eq!(Config::from_json(&canonical).unwrap().to_json(), canonical);
     }

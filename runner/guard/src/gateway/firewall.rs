@@ -1,10 +1,11 @@
 //! Loads the bundle's nftables rules with this run's addresses, and then lets the sandbox route through here.
 
 use std::fs;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, UdpSocket};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hole_compiler::delivery::{Filter, Upstream};
+use hole_compiler::pod::NODE;
 use hole_compiler::spec::{Net, ROUTER};
 use ipnet::Ipv4Net;
 
@@ -27,8 +28,10 @@ impl Interfaces {
             });
             Ok(found.with_context(|| format!("no interface is in {net}"))?.interface_name)
         };
-        let outside = on(filter.egress)?;
-        let engines_mtu = fs::read_to_string(format!("/sys/class/net/{outside}/mtu"))?.trim().parse()?;
+        // Not from /sys, which in a pod shows another namespace.
+        let outwards = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
+        outwards.connect((Net::address(filter.egress, ROUTER), 1))?;
+        let engines_mtu = rustix::net::sockopt::ip_mtu(&outwards)?;
         Ok(Self { inside: on(filter.sandbox)?, engines_mtu })
     }
 
@@ -56,6 +59,7 @@ pub fn load(filter: &Filter, interfaces: &Interfaces, upstream: Option<&Upstream
     add("inside", format!("\"{}\"", interfaces.inside));
     add("sandbox", sandbox.to_string());
     add("pool", format!("{pool}, {sandbox}, {egress}"));
+    filter.fenced.iter().copied().chain(own_cluster()).for_each(|range| add("pool", range.to_string()));
     host.iter().chain(&filter.host_addresses).for_each(|address| add("host", address.to_string()));
     if filter.has_host_names {
         let host = host
@@ -82,6 +86,12 @@ pub fn load(filter: &Filter, interfaces: &Interfaces, upstream: Option<&Upstream
         add(set, addresses.iter().map(Ipv4Addr::to_string).collect::<Vec<_>>().join(", "));
     }
     program::run(&["nft", "-f", "-"], &rules).map(drop).map_err(explain)
+}
+
+/// In a pod, the addresses of its node and of the API server.
+fn own_cluster() -> impl Iterator<Item = Ipv4Net> {
+    let address = |name| std::env::var(name).ok()?.parse::<Ipv4Addr>().ok();
+    [NODE, "KUBERNETES_SERVICE_HOST"].into_iter().filter_map(address).map(Ipv4Net::from)
 }
 
 /// nft quotes each rule that the kernel has no module for, and underlines the part.

@@ -9,7 +9,7 @@ use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::RecordType;
 use hole_compiler::value::HostName;
 
-use super::state::locked;
+use crate::mutex::locked;
 
 const MOST: usize = 1024;
 const LONGEST_SECONDS: u32 = 60;

@@ -25,9 +25,9 @@ use super::origin::{LONGEST_HEAD, MOST_HEADERS, Origin};
 use super::outbound::{Failure, Stream};
 use super::scanner::Scanner;
 use super::scrub::{self, Scrubber};
-use super::state::locked;
 use super::tap::Tap;
 use super::verdicts::Target;
+use crate::mutex::locked;
 
 /// Also between two requests.
 const HEAD_WITHIN: Duration = Duration::from_secs(600);

@@ -17,10 +17,11 @@ use tokio_rustls::TlsConnector;
 
 use super::inspect::Body;
 use super::outbound::{self, CONNECT_WITHIN, Detour, Failure, Stream};
-use super::state::{Policy, locked};
+use super::state::Policy;
 use super::tap::Tap;
 use super::tls::HTTP2;
 use super::verdicts::Target;
+use crate::mutex::locked;
 
 pub const MOST_HEADERS: usize = 1000;
 pub const LONGEST_HEAD: usize = 256 << 10;

@@ -4,12 +4,11 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Mutex;
 
+use crate::mutex::locked;
 use nix::fcntl::{FcntlArg, OFlag, SpliceFFlags, fcntl, splice};
 use socket2::SockRef;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
-
-use super::state::locked;
 
 const PIPE_BYTES: usize = 256 << 10;
 const MOST_SPARE: usize = 8;

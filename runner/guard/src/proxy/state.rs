@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Result, anyhow};
 use hole_compiler::delivery::{RESOLVERS, Upstream};
@@ -18,6 +18,7 @@ use super::journal::Journal;
 use super::secrets::Secrets;
 use super::tls::Tls;
 use super::vault::{Logins, Vault};
+use crate::mutex::locked;
 
 const MOST_LOOKUPS: usize = 1024;
 const MOST_SOCKETS: u64 = 1 << 15;
@@ -181,8 +182,4 @@ impl Proxy {
         self.policy.send_replace(Arc::new(policy));
         answer
     }
-}
-
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -9,7 +9,8 @@ use hole_compiler::value::{Host, HostName};
 use hole_compiler::verdict::{Outcome, Reason, Verdict};
 
 use super::resolver::look_up;
-use super::state::{Policy, Proxy, locked};
+use super::state::{Policy, Proxy};
+use crate::mutex::locked;
 
 /// A connection that has given more names than this does not outlast a change.
 const MOST_NAMES: usize = 64;

@@ -24,7 +24,7 @@ impl<'a> Prober<'a> {
         let gateway = bind::images(&project.bundle, &host::user()?).into_iter().find(|image| image.folder == GATEWAY);
         let Some(image) = gateway.map(|image| image.tag) else { return Ok(None) };
         let identity = Identity::new("doctor", host::text(&project.dir)?, home.as_str());
-        let site = Instance::new(home, Record::bare(identity, false, engine.kind, project.agent.clone())?).site();
+        let site = Instance::new(home, Record::bare(identity, false, engine, project.agent.clone())?).site();
         Ok(engine.has_image(&image)?.then_some(Self { engine, site, image }))
     }
 

@@ -8,7 +8,8 @@ use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hole_compiler::bind::files::{Followed, followed_folder};
+use hole_compiler::bind::Followed;
+use hole_compiler::bind::files::followed_folder;
 use hole_guard::files::{Kind, Spot, Stat, Tree};
 use serde::{Deserialize, Serialize};
 

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use hole_compiler::bind::network::{RECORD_PREFIX, record_folder};
-use hole_compiler::verdict::{FORMAT, Unreadable, Verdict};
+use hole_compiler::verdict::{FILES, FORMAT, Unreadable, Verdict};
 use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +16,6 @@ use crate::instance::{Instance, registry};
 use crate::store::{self, Home, Stored};
 use crate::ui;
 
-/// The gateway renames the second to the first when it is full.
-const FILES: [&str; 2] = ["previous.jsonl", "current.jsonl"];
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 /// Reads a record from its start, or from where an earlier reader stopped.

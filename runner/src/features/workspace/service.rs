@@ -112,12 +112,12 @@ pub(super) fn reader(instance: &Instance) -> Result<Option<Container>> {
         bail!("its record cannot be read");
     }
     let bundle = instance.bundle()?;
-    let image = instance.engine.image_of(&instance.container(AGENT)).or_else(|_| {
+    let image = instance.engine.image_of(&instance.site(), AGENT).or_else(|_| {
         let built = bind::images(&bundle, &instance.record.user).into_iter().find(|image| image.folder == AGENT);
         let prebuilt = bundle.sandbox().image.prebuilt.as_ref().map(ToString::to_string);
-        prebuilt.or(built.map(|image| image.tag)).context("the sandbox has no image")
+        prebuilt.or(built.map(|image| image.tag)).map(Image::Named).context("the sandbox has no image")
     })?;
-    Ok(Some(on_demand::reader(Image::Named(image), bundle.sandbox().runtime.as_deref())))
+    Ok(Some(on_demand::reader(image, bundle.sandbox().runtime.as_deref())))
 }
 
 /// Serves one `git fetch`, whether the sandbox runs or not.

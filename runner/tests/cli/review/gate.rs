@@ -128,7 +128,8 @@ fn a_bundle_from_elsewhere_needs_trust_and_cannot_be_edited() {
     // Claiming an older hole only gets today's files.
     with_new_sums("sed -i 's/^templateRevision.*/templateRevision = 0/' manifest.toml");
     admit(&user, "--bundle ../bundle").success().stderr_has("an older hole").stderr_has("-    - SYS_BOOT");
-    user.sh("grep -q NET_RAW ../export/bundle/compose.yaml && ! grep -rq SYS_BOOT ../export").success();
+    user.sh("grep -q NET_RAW ../export/bundle/compose.yaml && ! grep -rq --exclude-dir=guard SYS_BOOT ../export")
+        .success();
 }
 
 #[test]

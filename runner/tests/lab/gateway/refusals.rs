@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::network::probe::{OPEN, UNKNOWN, expect, tcp};
-use crate::support::{User, World, eventually};
+use crate::support::{User, World, eventually, is_cluster};
 
 #[test]
 fn the_agent_finds_out_why_and_the_user_says_yes_from_another_terminal() {
@@ -50,6 +50,9 @@ fn the_agent_finds_out_why_and_the_user_says_yes_from_another_terminal() {
     sandbox.sh("head -n1 /run/hole/refused; test $(wc -c </run/hole/refused) -lt 40000").success().stdout_has("# What");
     sandbox.finish().success().stderr_has("caution: github.com takes uploads");
     other.finish().success();
+    if is_cluster() {
+        user.hole("destroy . --force").success();
+    }
     waiting.wait().success().stderr_has("the sandbox has ended");
 }
 

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::PYTHON;
 use crate::network::probe::{OPEN, REFUSED, UNKNOWN, all_answer_outside, expect, recorded, tcp, udp};
-use crate::support::{Authority, Run, User, World, eventually};
+use crate::support::{Authority, Run, User, World, eventually, is_cluster};
 
 #[test]
 fn no_spelling_name_address_or_upgrade_gets_round_a_rule() {
@@ -120,7 +120,10 @@ fn no_spelling_name_address_or_upgrade_gets_round_a_rule() {
     unfiltered.finish().success().lacks(&format!("hole allow {}", evil.name));
     user.hole(&format!("allow {}", evil.name)).code(2).stderr_has("is denied");
 
-    // An export has the rules too.
+    // An export for Compose has the rules too.
+    if is_cluster() {
+        return;
+    }
     user.hole("export shell --out ../export").success();
     let both = format!("{}; {}", status(&format!("https://{api}/v1/a")), status(&format!("-d x https://{api}/v1/a")));
     let compose = |words: &[&str]| user.engine().command(words).current_dir(user.dir.join("export")).run();
@@ -151,14 +154,13 @@ fn git_reaches_only_its_repositories_and_pushes_only_to_its_branches() {
         world.command("socat").args([&format!("TCP-LISTEN:22,bind={},fork,reuseaddr", server.address), "PIPE"]).spawn();
     server.wait_for_port(22, &mut ssh);
     user.set_env("TOKEN", TOKEN);
-    user.sh("mkdir tools; cp /usr/bin/git-lfs tools/").success();
     let api = format!("api.{host}");
     user.settings(json!({
         "network": {"allow": [format!("{host}:22,443"), api, format!("{}:22", server.address)]},
         "git": {"repositories": {format!("{host}/acme/app"): {"push": ["agent/*"]}, format!("{host}/acme/docs.git"): {}}},
         "secrets": {"TOKEN": {"hosts": [host]}},
     }));
-    user.hole("plan shell")
+    user.hole("plan shell --scratch")
         .success()
         .stdout_has("push agent/* to acme/app")
         .stderr_has(&format!("through {api} the agent can"));
@@ -166,10 +168,7 @@ fn git_reaches_only_its_repositories_and_pushes_only_to_its_branches() {
     let sandbox = user.sandbox("");
     // Before the sandbox has looked the name up.
     expect(&sandbox, &[tcp(&server.address, 22, REFUSED)]);
-    let setup = format!(
-        "export PATH={}:$PATH GIT_TERMINAL_PROMPT=0 url=https://{host}/acme; set -e; cd /tmp",
-        user.path("tools").display()
-    );
+    let setup = format!("export GIT_TERMINAL_PROMPT=0 url=https://{host}/acme; set -e; cd /tmp");
     let git = |script: &str| sandbox.sh(&format!("{setup}; {script}"));
     git("git config --global user.name a; git config --global user.email a@a.test; git lfs install --skip-repo
          git clone -q $url/app.git; git clone -q $url/docs.git; cd app

@@ -99,9 +99,7 @@ fn a_secret_goes_only_to_a_verified_server_of_its_name_also_without_a_filter() {
 fn the_gateway_trusts_a_company_authority_for_hosts_that_get_a_secret() {
     let (mut user, world) = (User::new(), World::new());
     let api = world.site_with(&["api"], world.address(), Authority::Private);
-    let plain = user.sandbox("");
-    let image = user.engine().inspect(&user.engine().container("agent"))["Config"]["Image"].clone();
-    plain.finish().success();
+    let image = user.hole("build").success().lines().remove(0);
     user.set_env("KEY", TOKEN);
     user.write("company.pem", std::fs::read(Authority::Private.certificate()).unwrap());
     user.settings(json!({

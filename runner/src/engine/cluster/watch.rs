@@ -1,0 +1,113 @@
+//! What a supervisor does for a pod: it mirrors the gateway's record, forwards ports, and learns of each end.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::TryStreamExt;
+use hole_compiler::bind::Site;
+use hole_compiler::bind::network::record_folder;
+use hole_compiler::pod::{self, Position};
+use hole_compiler::spec::{AGENT, GATEWAY};
+use hole_compiler::verdict::FILES;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube::api::WatchParams;
+
+use super::follow::Event;
+use super::objects::has_ended;
+use super::{Cluster, RUNTIME};
+use crate::engine::Lines;
+use crate::store;
+use crate::ui::log;
+
+/// A watch that has slept with the machine tells nothing, so each is short.
+const WATCH_SECONDS: u32 = 30;
+const RETRY_AFTER: Duration = Duration::from_secs(2);
+
+impl Cluster {
+    /// Lines that lead nowhere, for a supervisor to replace.
+    pub fn loose_lines() -> Result<Lines> {
+        [AGENT, GATEWAY].into_iter().map(|name| Ok((name.to_owned(), UnixStream::pair()?.0))).collect()
+    }
+
+    /// Returns when the record is current, or the cluster is found out of reach. Each line closes when its container has
+    /// ended, and for no other reason.
+    pub(in crate::engine) fn watch(&self, site: &Site) -> Result<Lines> {
+        let (cluster, of, (behind, caught_up)) = (self.clone(), site.clone(), mpsc::channel::<()>());
+        thread::spawn(move || cluster.mirror_record(&of, behind).unwrap_or_else(log::debug));
+        let (cluster, of) = (self.clone(), site.clone());
+        thread::spawn(move || cluster.forward_ports(&of));
+        let _ = caught_up.recv();
+
+        let pairs = [(AGENT, UnixStream::pair()?), (GATEWAY, UnixStream::pair()?)];
+        let (lines, ends) =
+            pairs.map(|(name, (ours, theirs))| ((name.to_owned(), ours), (name, theirs))).into_iter().unzip();
+        let (cluster, name) = (self.clone(), self.name_of(site));
+        let mut ends: Vec<_> = ends;
+        // At once, so that a command which has come back to a sandbox finds it as it is.
+        let first = self.close_ended(&name, &mut ends).unwrap_or_default();
+        thread::spawn(move || {
+            let mut version = first;
+            while !ends.is_empty() {
+                if version.is_none_or(|version| {
+                    cluster.await_change(&name, &version).inspect_err(|it| log::debug(it)).is_err()
+                }) {
+                    thread::sleep(RETRY_AFTER);
+                }
+                version = cluster.close_ended(&name, &mut ends).unwrap_or_default();
+            }
+        });
+        Ok(lines)
+    }
+
+    /// Gives the pod's version.
+    fn close_ended(&self, name: &str, ends: &mut Vec<(&str, UnixStream)>) -> Result<Option<String>> {
+        let pod = self.get::<Pod>(name)?;
+        ends.retain(|(container, _)| pod.as_ref().is_some_and(|pod| !has_ended(pod, container)));
+        Ok(pod.and_then(|pod| pod.resource_version()))
+    }
+
+    fn await_change(&self, name: &str, version: &str) -> Result<()> {
+        let (pods, own) =
+            (self.api::<Pod>()?, WatchParams::default().fields(&format!("metadata.name={name}")).disable_bookmarks());
+        let changes = self.call("watch a pod", pods.watch(&own, version))?;
+        let next = async {
+            tokio::time::timeout(Duration::from_secs(WATCH_SECONDS.into()), Box::pin(changes).try_next()).await
+        };
+        match RUNTIME.block_on(next) {
+            Ok(Ok(Some(kube::api::WatchEvent::Error(status)))) => Err(kube::Error::Api(status).into()),
+            Ok(change) => Ok(change.map(drop)?),
+            Err(_) => Ok(()),
+        }
+    }
+
+    /// `behind` is dropped when it no longer is.
+    fn mirror_record(&self, site: &Site, behind: mpsc::Sender<()>) -> Result<()> {
+        let (folder, note) =
+            (PathBuf::from(record_folder(&site.hole_home, &site.identity)), Path::new(&site.folder).join("mirrored"));
+        store::create_folder(&folder)?;
+        let mut position: Position =
+            fs::read(&note).ok().and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
+        let (at, mut behind) = (self.address(&site.identity.container(GATEWAY)), Some(behind));
+        let [previous, current] = FILES.map(|name| folder.join(name));
+        self.follow(site, &at, &["record"], position, &Default::default(), &mut |event| {
+            let Event::Bytes(bytes, after) = event else {
+                behind.take();
+                return Ok(());
+            };
+            if ![0, after.inode].contains(&position.inode) {
+                let _ = fs::rename(&current, &previous);
+            }
+            File::options().append(true).create(true).open(&current)?.write_all(&bytes)?;
+            position = after;
+            fs::write(&note, pod::line(&position)).or(io::Result::Ok(()))
+        })
+        .map(drop)
+    }
+}

@@ -1,0 +1,47 @@
+//! Comes back to the sandboxes that have gone on in a cluster while this machine was off.
+
+use anyhow::Result;
+
+use super::keeper;
+use super::supervisor::Supervisor;
+use crate::engine::{Cluster, at_once};
+use crate::instance::task::Task;
+use crate::instance::{Instance, registry};
+use crate::store::Home;
+use crate::ui;
+
+/// Each takes two processes and as many connections.
+const AT_A_TIME: usize = 16;
+
+/// Afterwards their records here are as current as the cluster lets them be.
+pub fn rejoin(home: &Home) {
+    if !Cluster::is_known_to(home) {
+        return;
+    }
+    Cluster::sweep(home.path());
+    let all = registry::ids(home).filter_map(|id| registry::load(home, &id).ok()?);
+    let left: Vec<_> = all.filter(|it| it.goes_on() && (!it.is_looked_after() || Task::is_unkept(it))).collect();
+    let _only_one = (!left.is_empty()).then(|| home.lock("rejoin"));
+    for instances in left.chunks(AT_A_TIME) {
+        at_once(instances, |instance| {
+            let failure =
+                |error: anyhow::Error| error.context(format!("cannot come back to the sandbox {}", instance.id()));
+            rejoin_one(instance).unwrap_or_else(|error| ui::warn_of(&failure(error)))
+        });
+    }
+}
+
+/// The task comes first: a supervisor that finds the pod gone ends the sandbox.
+fn rejoin_one(instance: &Instance) -> Result<()> {
+    let lease = registry::try_lease(&instance.home, instance.id())?;
+    if let Some(claim) = Task::take_up(instance)? {
+        keeper::spawn(instance, claim, None, false)?;
+    }
+    let Some(lease) = lease else { return Ok(()) };
+    let mut supervisor = Supervisor::spawn(instance, &lease)?;
+    drop(lease);
+    if supervisor.watch(instance, Cluster::loose_lines()?).is_err() {
+        supervisor.dismiss();
+    }
+    Ok(())
+}
