@@ -91,6 +91,17 @@ impl Engine {
         if self.cluster.is_some() { EngineKind::Kubernetes } else { self.kind }
     }
 
+    /// Fails for a cluster that does not answer, whose sandboxes go on meanwhile.
+    pub fn require_reach(&self) -> Result<()> {
+        self.cluster.iter().try_for_each(Cluster::require_reach)
+    }
+
+    /// That of a sandbox whose record is lost.
+    pub fn of_folder(folder: &Path) -> Result<Self> {
+        Cluster::of_folder(folder)?
+            .map_or_else(Self::detect_builder, |it| Ok(Self::of(EngineKind::Kubernetes, Some(it))))
+    }
+
     pub fn builder(&self) -> Self {
         Self { cluster: None, ..self.clone() }
     }

@@ -8,6 +8,7 @@ mod upstream;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use ipnet::Ipv4Net;
 pub use secrets::{Authority, check_value, live_secrets, needs_authority};
 pub use source::{Source, Writable};
 pub use upstream::{CompanyProxy, PROXY_VARIABLES, Reach};
@@ -21,6 +22,10 @@ use crate::spec::{
     AGENT, AGENT_ADDRESS, GATEWAY, Mount, NETLOCK, Net, ROUTER, SIDECAR, SIDECAR_ADDRESS, SIDECAR_NETLOCK,
 };
 use crate::verdict::REFUSED_HEADER;
+
+/// Public by their numbers alone: the services of a cluster on Google's cloud, and Azure's platform.
+const CLOUDS_OWN: [Ipv4Net; 2] =
+    [Ipv4Net::new_assert(Ipv4Addr::new(34, 118, 224, 0), 20), Ipv4Net::new_assert(Ipv4Addr::new(168, 63, 129, 16), 32)];
 
 pub const RECORD_PREFIX: &str = "verdicts-";
 
@@ -97,7 +102,7 @@ fn filter(binding: &Binding, facts: &Facts, upstream: Option<Upstream>) -> Filte
     Filter {
         bundle: binding.bundle.digest().to_owned(),
         pool: egress.pool,
-        fenced: PRIVATE.into_iter().chain(SPECIAL).filter(|_| is_among_tenants).collect(),
+        fenced: PRIVATE.into_iter().chain(SPECIAL).chain(CLOUDS_OWN).filter(|_| is_among_tenants).collect(),
         sandbox: binding.subnets.sandbox,
         egress: binding.subnets.egress,
         mtu: binding.sandbox().mtu.as_ref().map(|mtu| mtu.get()),

@@ -19,7 +19,7 @@ pub const SANDBOX: &str = "sandbox";
 pub const NAME: &str = "hole.name";
 const DEFAULT_VOLUME_SIZE: u64 = 10 << 30;
 /// Ends a reader that nobody removes.
-const READER_SECONDS: u32 = 3600;
+pub const READER_SECONDS: u64 = 3600;
 
 /// What each pod of one sandbox needs to know of its cluster.
 #[derive(Clone, Serialize, Deserialize)]
@@ -154,6 +154,7 @@ fn pod_of<'a>(
     metadata["labels"]["sidecar.istio.io/inject"] = json!("false");
     metadata["annotations"]["linkerd.io/inject"] = json!("disabled");
     metadata["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] = json!("false");
+    metadata["annotations"]["karpenter.sh/do-not-disrupt"] = json!("true");
     without_nulls(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
 }
 

@@ -96,7 +96,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let outcomes = at_once(&planned, Planned::put_in_force);
     edit.iter().for_each(|edit| edit.report(&home, &dir, &args, &change));
     for (planned, outcome) in planned.iter().zip(outcomes) {
-        match outcome.with_context(|| format!("the sandbox {} was halted", planned.life.instance.id())) {
+        match outcome {
             Ok(()) => report(planned, &change),
             Err(error) => failures.push(error),
         }
@@ -119,7 +119,7 @@ fn lock_sandboxes(home: &Home, dir: &Path, args: &Args) -> Result<(Vec<Life>, Ve
     let locked: Vec<_> = instances.iter().map(Instance::lock).flatten_ok().try_collect()?;
     Ok(locked.into_iter().partition(|Life { instance, .. }| {
         let has_profile = args.profile.as_ref().is_none_or(|profile| instance.record.may_have_profile(profile));
-        has_profile && instance.phase().is_live() && instance.is_looked_after()
+        has_profile && instance.phase().is_live() && (instance.is_looked_after() || instance.goes_on())
     }))
 }
 

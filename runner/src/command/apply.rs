@@ -1,13 +1,14 @@
 use std::path::Path;
 
 use anyhow::Result;
-use hole_compiler::bind::near_names;
 use hole_compiler::bind::workspace::require_name;
+use hole_compiler::bind::{EngineKind, near_names};
 use hole_compiler::settings::Workspace;
 use hole_compiler::value::Name;
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use crate::admission::{self, AdmissionArgs};
+use crate::engine::Engine;
 use crate::instance::{Instance, registry};
 use crate::lifecycle::{self, Request, Session, Wish};
 use crate::project::{Project, SandboxArgs};
@@ -74,6 +75,11 @@ fn open(home: &Home, mut args: Args) -> Result<Option<Session>> {
         return Err(ui::hint(format_args!("the sandbox {} keeps the image that it was made from", kept.id()), fix));
     }
     let wants_changes = args.sandbox.with_changes;
+    let is_far = kept.as_ref().map_or_else(Engine::chosen, |kept| kept.record.engine) == EngineKind::Kubernetes;
+    if is_far && args.timeout.is_some() && !args.background && !lifecycle::has_terminal() {
+        let cause = "in a cluster, --timeout needs a terminal or --background, or it would end with this process";
+        return Err(ui::hint(cause, "add --background, then use `hole output --follow` and `hole wait`"));
+    }
     let mut sandbox_args = args.sandbox;
     if let Some(earlier) = kept.as_ref().or(source.as_ref()) {
         sandbox_args = sandbox_args.over(&earlier.record.args);

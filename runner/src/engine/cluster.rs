@@ -11,7 +11,7 @@ mod start;
 mod watch;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 use std::{env, fs};
@@ -20,6 +20,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use hole_compiler::bind::Site;
 use hole_compiler::target::kubernetes::{Placement, object_name};
 use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::Pod;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, Resource};
 use serde::{Deserialize, Serialize};
@@ -55,6 +56,15 @@ impl Stored for Placement {
     const REPAIR: &'static str = "start the sandbox again";
 }
 
+impl Stored for Cluster {
+    const WHAT: &'static str = "record of the sandbox's cluster";
+    const REPAIR: &'static str = "delete that file, and remove the sandbox's pod and claim with kubectl";
+}
+
+fn cluster_path(sandbox_folder: &Path) -> PathBuf {
+    sandbox_folder.join("cluster.json")
+}
+
 fn owner_path(home: &Home) -> PathBuf {
     home.join("cluster/owner")
 }
@@ -82,6 +92,10 @@ impl Cluster {
         let config = config(&files, &context)?;
         let (server, namespace) = (config.cluster_url.to_string(), config.default_namespace);
         Ok(Self { files, context, server, namespace, owner: owner(&Home::locate()?)? })
+    }
+
+    pub(super) fn of_folder(sandbox_folder: &Path) -> Result<Option<Self>> {
+        Self::load(&cluster_path(sandbox_folder))
     }
 
     /// Whether this home has ever used one.
@@ -119,7 +133,12 @@ impl Cluster {
     /// `what` completes "cannot …".
     fn call<T>(&self, what: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
         log::debug(format_args!("asking the cluster to {what}"));
-        match RUNTIME.block_on(async { tokio::time::timeout(ANSWERS_WITHIN, request).await }) {
+        let answer = RUNTIME.block_on(async { tokio::time::timeout(ANSWERS_WITHIN, request).await });
+        if !matches!(answer, Ok(Ok(_) | Err(kube::Error::UpgradeConnection(_)))) {
+            // The user may log in again, and this process may be a supervisor.
+            CLIENTS.lock().unwrap_or_else(PoisonError::into_inner).remove(self);
+        }
+        match answer {
             Ok(answer) => answer.map_err(|error| self.explain(what, error)),
             Err(_) => Err(self.silence(format_args!("nothing came in {} s", ANSWERS_WITHIN.as_secs()))),
         }
@@ -148,6 +167,11 @@ impl Cluster {
 
     fn silence(&self, cause: impl std::fmt::Display) -> anyhow::Error {
         ui::hint(format_args!("the cluster at {} does not answer: {cause}", self.server), "check your network and VPN")
+    }
+
+    /// By a request that needs the user's login.
+    pub(super) fn require_reach(&self) -> Result<()> {
+        self.call("look at pods", self.api::<Pod>()?.get_opt("hole")).map(drop)
     }
 
     pub(super) fn version(&self) -> Result<String> {

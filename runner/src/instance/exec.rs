@@ -107,8 +107,12 @@ impl Instance {
             return cluster.run_lasting(&self.site(), lasting, input, output);
         }
         caught_up();
-        let (Exit(code), is_own) = self.run_in_terminal(words, input, output)?;
-        Ok(Outcome { code: is_own.then_some(code.into()), at: jiff::Timestamp::now() })
+        let ended =
+            self.run_in_terminal(words, input, output).inspect_err(|error| log::debug(format_args!("{error:#}")));
+        Ok(Outcome {
+            code: ended.ok().and_then(|(Exit(code), is_own)| is_own.then_some(code.into())),
+            at: jiff::Timestamp::now(),
+        })
     }
 
     fn on_terminal(&self, command: &[String]) -> Result<Exec> {

@@ -60,7 +60,7 @@ pub fn find_or_salvage(home: &Home, id: &str) -> Result<Instance> {
         found => return found,
     };
     ui::log::debug(error);
-    let engine = Engine::detect()?;
+    let engine = Engine::of_folder(&folders(home, true).join(id))?;
     let networks = engine.list(Object::Network, &Filter::home(home).and(label::INSTANCE, id))?;
     let volumes = engine.list(Object::Volume, &Filter::home(home).and(label::INSTANCE, id))?;
     let project = volumes.iter().chain(&networks).find_map(|it| it.labels.get(label::PROJECT));

@@ -134,7 +134,11 @@ impl Planned {
         if self.deliveries.is_empty() {
             return Ok(());
         }
-        fail_closed(&self.life, || deliver(&self.life.instance, &self.deliveries))?;
+        let (instance, id) = (&self.life.instance, self.life.instance.id());
+        let waits = format!("the sandbox {id} goes on with its old list, and gets the change when its cluster answers");
+        instance.engine.require_reach().context(waits)?;
+        let delivered = fail_closed(&self.life, || deliver(instance, &self.deliveries));
+        delivered.with_context(|| format!("the sandbox {id} was halted"))?;
         forget_pending(&self.life)
     }
 }
@@ -154,6 +158,7 @@ fn stage_files(instance: &Instance, bundle: &Bundle, batch: &mut Batch) -> Resul
 /// Moves a running sandbox to all of today's settings and variables, and gives the agent's command. `next` has the
 /// record that it gets.
 pub(super) fn move_to(life: &Life, next: &Instance, wish: &Wish) -> Result<Vec<String>> {
+    next.engine.require_reach()?;
     let parts = BindingParts::new(next, &wish.project.bundle, wish);
     let binding = parts.binding();
     let facts = gather(next, &binding)?;

@@ -19,7 +19,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use hole_compiler::terminal::{Input, Size};
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Outcome;
@@ -34,6 +33,7 @@ use crate::ui::{Exit, log};
 const SOCKET: &str = "terminal";
 /// A viewer that takes no output for this long is let go, or it would hold the agent up.
 const VIEWERS_READ_WITHIN: Duration = Duration::from_secs(5);
+const CATCHES_UP_WITHIN: Duration = Duration::from_secs(45);
 const STORE_WITHIN: Duration = Duration::from_millis(100);
 /// The pauses double from the first to the second, so that a short task has a count too.
 const FIRST_GLANCE: Duration = Duration::from_secs(4);
@@ -68,8 +68,10 @@ pub(super) fn spawn(
         size: console::size(),
         is_viewed,
     };
+    // A cluster may take minutes to give what a lost pod has left.
+    link.set_read_timeout(command.is_none().then_some(CATCHES_UP_WITHIN))?;
     let answered = link.write_all((serde_json::to_string(&order)? + "\n").as_bytes()).and(link.read_exact(&mut [0]));
-    answered.context("the keeper of the agent's terminal has ended; see the run log under ~/.hole/logs")?;
+    answered.context("the keeper of the agent's terminal has not answered; see the run log under ~/.hole/logs")?;
     Ok(link)
 }
 
@@ -92,7 +94,7 @@ enum Event {
     Parted,
     /// The agent runs, and its output so far has come.
     CaughtUp,
-    Ended(Outcome),
+    Ended(Result<Outcome>),
 }
 
 /// The keeper's whole life.
@@ -103,7 +105,8 @@ pub fn keep(home: &Home, id: &str) -> Result<()> {
     BufReader::new(&starter).read_line(&mut line)?;
     let Order { task, command, size, is_viewed } = serde_json::from_str(&line)?;
     let (instance, claim) = (registry::find(home, id)?, Claim { file, task });
-    let stored = output::Writer::create(&task::folder(&instance), claim.task.output.unwrap_or_default())?;
+    let part = claim.task.output.unwrap_or_default();
+    let stored = command.is_some().then(|| output::Writer::create(&task::folder(&instance), part)).transpose()?;
     store::remove(&task::folder(&instance).join(SOCKET))?;
     let listener = at_socket(&instance, |path| UnixListener::bind(path)).context("cannot open the agent's terminal")?;
 
@@ -113,7 +116,7 @@ pub fn keep(home: &Home, id: &str) -> Result<()> {
     let mut keeper = Keeper {
         screen: Screen::new(size),
         transcript: Transcript::default(),
-        store: Store { instance: instance.clone(), stored, settled: String::new(), has_failed: false },
+        store: Store { instance: instance.clone(), part, stored, settled: String::new(), has_failed: false },
         viewers: Vec::new(),
         keyboard: keyboard.clone(),
     };
@@ -134,9 +137,11 @@ pub fn keep(home: &Home, id: &str) -> Result<()> {
     glance_now_and_then(instance.clone());
 
     let is_answered = early_end.is_none();
-    let Outcome { code, at } = early_end.or_else(|| keeper.serve(&inbox, false)).unwrap_or_else(lost);
+    let end = early_end.or_else(|| keeper.serve(&inbox, false)).context("the agent's end went unheard")?;
     keeper.save();
-    keeper.store.stored.sync().unwrap_or_else(log::debug);
+    keeper.store.stored.iter().for_each(|stored| stored.sync().unwrap_or_else(log::debug));
+    // With no end written, the next command takes the task up again.
+    let Outcome { code, at } = end?;
     // Whoever waits lists next, and a viewer wants the prompt back.
     if keeper.viewers.is_empty() && !claim.task.is_overdue() {
         Glance::take(&instance);
@@ -148,10 +153,6 @@ pub fn keep(home: &Home, id: &str) -> Result<()> {
         (&starter).write_all(&[0])?;
     }
     Ok(())
-}
-
-fn lost() -> Outcome {
-    Outcome { code: None, at: Timestamp::now() }
 }
 
 fn glance_now_and_then(instance: Instance) {
@@ -177,10 +178,9 @@ fn run_agent(
         let once = Once::new();
         let caught_up = || once.call_once(|| drop(events.send(Event::CaughtUp)));
         let outcome = instance.run_task(&task, command.as_deref(), Box::new(typed), &mut Outputs(&events), &caught_up);
-        events.send(Event::Ended(outcome.unwrap_or_else(|error| {
-            notices::post(&instance, &format!("the agent's terminal was lost: {error:#}"));
-            lost()
-        })))
+        let tell =
+            |error: &anyhow::Error| notices::post(&instance, &format!("the agent's terminal was lost: {error:#}"));
+        events.send(Event::Ended(outcome.inspect_err(tell)))
     });
     Ok(())
 }
@@ -225,7 +225,7 @@ struct Keeper {
 
 impl Keeper {
     /// Gives how the agent has ended, unless it has caught up first and that is what is awaited.
-    fn serve(&mut self, inbox: &Receiver<Event>, until_caught_up: bool) -> Option<Outcome> {
+    fn serve(&mut self, inbox: &Receiver<Event>, until_caught_up: bool) -> Option<Result<Outcome>> {
         let mut store_at: Option<Instant> = None;
         loop {
             if store_at.take_if(|then| *then <= Instant::now()).is_some() {
@@ -243,7 +243,7 @@ impl Keeper {
                 Ok(Event::Ended(outcome)) => return Some(outcome),
                 Ok(Event::CaughtUp) if until_caught_up => return None,
                 Ok(Event::CaughtUp) | Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return Some(lost()),
+                Err(RecvTimeoutError::Disconnected) => return None,
             }
         }
     }
@@ -279,7 +279,9 @@ fn send(mut viewer: &UnixStream, bytes: &[u8]) -> bool {
 
 struct Store {
     instance: Instance,
-    stored: output::Writer,
+    part: u64,
+    /// A keeper that has come back leaves the earlier one's text until it has some itself.
+    stored: Option<output::Writer>,
     settled: String,
     has_failed: bool,
 }
@@ -287,7 +289,14 @@ struct Store {
 impl Store {
     /// The agent works on without it.
     fn save(&mut self, unsettled: &str) {
-        if let Err(error) = self.stored.write(&take(&mut self.settled), unsettled)
+        let (settled, folder) = (take(&mut self.settled), task::folder(&self.instance));
+        let written = match &mut self.stored {
+            Some(stored) => stored.write(&settled, unsettled),
+            None if settled.is_empty() && unsettled.is_empty() => Ok(()),
+            None => output::Writer::create(&folder, self.part)
+                .and_then(|new| self.stored.insert(new).write(&settled, unsettled)),
+        };
+        if let Err(error) = written
             && !std::mem::replace(&mut self.has_failed, true)
         {
             notices::post(&self.instance, &format!("some of the agent's output could not be kept: {error}"));

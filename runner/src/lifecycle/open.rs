@@ -5,7 +5,7 @@
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use hole_compiler::bind::{self, Identity, Subnets, Transition};
 use hole_compiler::manifest::recorded;
 use hole_compiler::review::diff::Diff;
@@ -60,6 +60,8 @@ pub fn reopen(kept: &Instance, wish: &Wish) -> Result<Option<Session>> {
         }
     };
     if let Some(lease) = lease.as_ref().filter(|_| kept.phase() != Phase::Halted) {
+        let cause = format!("the sandbox {} runs in its cluster, and hole could not come back to it", kept.id());
+        ensure!(!kept.goes_on(), ui::hint(cause, "see the warning above, and try again"));
         teardown::end(lease, kept)?;
     }
     let is_as_seen =

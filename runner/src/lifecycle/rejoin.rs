@@ -19,9 +19,10 @@ pub fn rejoin(home: &Home) {
         return;
     }
     Cluster::sweep(home.path());
+    // Another command must not read what this one is still fetching.
+    let _only_one = home.lock("rejoin");
     let all = registry::ids(home).filter_map(|id| registry::load(home, &id).ok()?);
     let left: Vec<_> = all.filter(|it| it.goes_on() && (!it.is_looked_after() || Task::is_unkept(it))).collect();
-    let _only_one = (!left.is_empty()).then(|| home.lock("rejoin"));
     for instances in left.chunks(AT_A_TIME) {
         at_once(instances, |instance| {
             let failure =
@@ -34,14 +35,13 @@ pub fn rejoin(home: &Home) {
 /// The task comes first: a supervisor that finds the pod gone ends the sandbox.
 fn rejoin_one(instance: &Instance) -> Result<()> {
     let lease = registry::try_lease(&instance.home, instance.id())?;
-    if let Some(claim) = Task::take_up(instance)? {
-        keeper::spawn(instance, claim, None, false)?;
-    }
-    let Some(lease) = lease else { return Ok(()) };
+    let keep = |claim| keeper::spawn(instance, claim, None, false).map(drop);
+    let kept = Task::take_up(instance).and_then(|claim| claim.map_or(Ok(()), keep));
+    let Some(lease) = lease else { return kept };
     let mut supervisor = Supervisor::spawn(instance, &lease)?;
     drop(lease);
     if supervisor.watch(instance, Cluster::loose_lines()?).is_err() {
         supervisor.dismiss();
     }
-    Ok(())
+    kept
 }

@@ -164,7 +164,10 @@ fn await_end(instance: &Instance, events: &Receiver<Event>) -> bool {
                     instance.engine.await_release(&instance.container(&name)).unwrap_or_else(log::debug);
                     FEATURES.iter().for_each(|feature| feature.lost(instance, &name));
                 }
-                if let Some(life) = change::has_pending(instance).then(|| instance.try_lock()).flatten() {
+                if let Some(life) = (change::has_pending(instance) && instance.engine.require_reach().is_ok())
+                    .then(|| instance.try_lock())
+                    .flatten()
+                {
                     change::fail_closed(&life, || change::finish_pending(&life)).unwrap_or_else(|it| ui::warn_of(&it));
                 }
             }

@@ -32,6 +32,7 @@ const SOCKET: &str = "/run/hole/task/socket";
 const INPUT: &str = "input\n";
 /// From SIGTERM to the container's end.
 const GRACE: Duration = Duration::from_secs(5);
+const CUT_SHORT: i32 = 124;
 const FOLLOWERS_READ_WITHIN: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -149,6 +150,11 @@ impl Holder {
         let waited = self.changed.wait_while(locked(&self.state), |state| state.code.is_none());
         let mut state = waited.unwrap_or_else(PoisonError::into_inner);
         write_end(folder, state.code.filter(|_| is_own));
+        if !is_own {
+            // Nothing would record what the agent goes on doing, or end it in time.
+            thread::sleep(FOLLOWERS_READ_WITHIN);
+            process::exit(CUT_SHORT);
+        }
         state.key = None;
         self.changed.notify_all();
     }
@@ -164,7 +170,7 @@ impl Holder {
         // Whatever the agent does to the next steps, the container ends.
         thread::spawn(|| {
             thread::sleep(GRACE + 2 * FOLLOWERS_READ_WITHIN);
-            process::exit(124)
+            process::exit(CUT_SHORT)
         });
         let words = ["/bin/bash", "-c", "kill -s TERM -1"].map(str::to_owned).into();
         let kill = Command { user: command.user.clone(), workdir: "/".into(), variables: Default::default(), words };
@@ -172,7 +178,7 @@ impl Holder {
         ends_within(GRACE);
         write_end(folder, None);
         thread::sleep(FOLLOWERS_READ_WITHIN);
-        process::exit(124)
+        process::exit(CUT_SHORT)
     }
 }
 

@@ -82,7 +82,7 @@ impl Entry {
         Self {
             id: instance.id().to_owned(),
             kept: record.kept,
-            state: state(instance, running, containers.as_deref().unwrap_or_default()),
+            state: state(instance, running, containers.as_deref()),
             health: running.then(|| containers.as_deref().map_or("engine down".into(), health)),
             agent: record.agent.clone(),
             profile: record.profile.clone(),
@@ -114,12 +114,14 @@ fn warn_if(is_settled: bool, error: &anyhow::Error) {
     }
 }
 
-fn state(instance: &Instance, running: bool, containers: &[(&str, bool)]) -> &'static str {
+fn state(instance: &Instance, running: bool, containers: Option<&[(&str, bool)]>) -> &'static str {
     match instance.phase() {
         _ if running => "running",
         Phase::Halted => "stopped",
         _ if instance.is_looked_after() => "changing",
-        _ if instance.record.kept && !containers.contains(&(AGENT, true)) => "stopped",
+        // Its pod may well be running.
+        _ if containers.is_none() && instance.record.cluster.is_some() => "abandoned",
+        _ if instance.record.kept && !containers.unwrap_or_default().contains(&(AGENT, true)) => "stopped",
         _ => "abandoned",
     }
 }

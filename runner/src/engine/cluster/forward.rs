@@ -13,7 +13,6 @@ use anyhow::{Context, Result, ensure};
 use hole_compiler::bind::{Site, cluster};
 use hole_compiler::value::{PortMapping, Protocol};
 use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
 use tokio::net::TcpStream;
 use tokio::task::{JoinHandle, JoinSet};
 
@@ -92,7 +91,7 @@ impl Cluster {
     }
 
     fn listen(&self, site: &Site, port: PortMapping) -> Result<JoinHandle<()>> {
-        let (pods, name, request) = (self.api::<Pod>()?, self.name_of(site), request(site, port));
+        let (cluster, name, request) = (self.clone(), self.name_of(site), request(site, port));
         let at = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
         // An earlier supervisor's port is the one that the user was told.
         let listener = answered(&request).map_or_else(|| at(port.host).or_else(|_| at(0)), at)?;
@@ -104,7 +103,9 @@ impl Cluster {
             let mut connections = JoinSet::new();
             loop {
                 match listener.accept().await {
-                    Ok((client, _)) => drop(connections.spawn(carry(pods.clone(), name.clone(), port.sandbox, client))),
+                    Ok((client, _)) => {
+                        drop(connections.spawn(carry(cluster.clone(), name.clone(), port.sandbox, client)))
+                    }
                     Err(_) => tokio::time::sleep(LOOK_EVERY).await,
                 }
                 while connections.try_join_next().is_some() {}
@@ -113,7 +114,8 @@ impl Cluster {
     }
 }
 
-async fn carry(pods: Api<Pod>, name: String, port: u16, mut client: TcpStream) -> Result<()> {
+async fn carry(cluster: Cluster, name: String, port: u16, mut client: TcpStream) -> Result<()> {
+    let pods = tokio::task::spawn_blocking(move || cluster.api::<Pod>()).await??;
     let mut forwarder = pods.portforward(&name, &[port]).await?;
     let mut pod = forwarder.take_stream(port).context("the cluster gave no stream")?;
     client.set_nodelay(true)?;

@@ -52,9 +52,12 @@ impl Cluster {
         match object {
             Object::Network => {}
             Object::Volume => {
-                let claims = self.find::<PersistentVolumeClaim>(&filter)?;
-                let staying = claims.iter().filter(|claim| claim.metadata.deletion_timestamp.is_none());
-                all.extend(staying.filter_map(|claim| listed(&claim.metadata, Identity::object, WORKSPACE, false)));
+                for claim in self.find::<PersistentVolumeClaim>(&filter)? {
+                    // One that is deleted stays, with the work, for as long as its pod does.
+                    if claim.metadata.deletion_timestamp.is_none() || self.get::<Pod>(&claim.name_any())?.is_some() {
+                        all.extend(listed(&claim.metadata, Identity::object, WORKSPACE, false));
+                    }
+                }
             }
             Object::Container => {
                 for pod in self.find::<Pod>(&filter.and(label::ROLE, SANDBOX))? {

@@ -10,7 +10,7 @@ use hole_compiler::bind::{Deployment, Site};
 use hole_compiler::pod::Command;
 use hole_compiler::spec::on_demand::READER;
 use hole_compiler::spec::{Container, GUARD, Start};
-use hole_compiler::target::kubernetes::{self as target, Placement, access};
+use hole_compiler::target::kubernetes::{self as target, Placement, READER_SECONDS, access};
 use k8s_openapi::api::core::v1::{Event, PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 use kube::api::{ListParams, PostParams};
@@ -19,7 +19,7 @@ use serde_json::Value as Json;
 
 use super::exec::Address;
 use super::objects::{Kind, has_ended, statuses};
-use super::{Cluster, forward, images, placement, placement_path};
+use super::{Cluster, cluster_path, forward, images, placement, placement_path};
 use crate::engine::process::accept;
 use crate::engine::{Engine, Streams};
 use crate::store::{self, Lock, Stored};
@@ -39,9 +39,9 @@ impl Cluster {
     pub(in crate::engine) fn deploy(&self, builder: &Engine, deployment: &Deployment) -> Result<()> {
         let Deployment { site, spec, deliveries, .. } = deployment;
         let placement = Placement::new(deployment, &self.owner, builder.push_for_cluster(deployment)?);
+        self.provide_claim(deployment)?;
         store::write_derived(&placement_path(site), placement.to_bytes()?, 0o600)?;
         forward::forget(site)?;
-        self.provide_claim(deployment)?;
         let pod = self.create_pod(&target::pod(deployment, &placement), false)?;
         for (name, _) in [Start::AtOnce, Start::BehindFilter].into_iter().flat_map(|start| spec.starting(start)) {
             let (at, delivery) = (Address { pod: pod.name_any(), container: name.clone() }, &deliveries[name]);
@@ -64,6 +64,10 @@ impl Cluster {
             );
             thread::sleep(LOOK_EVERY);
         }
+        if placement_path(&deployment.site).exists() {
+            ui::warn(format_args!("the claim {name} was deleted, so the workspace and the home folder are empty"));
+        }
+        store::write_derived(&cluster_path(deployment.site.folder.as_ref()), self.to_bytes()?, 0o600)?;
         self.create::<PersistentVolumeClaim>(&target::claim(deployment, &self.owner), false).map(drop)
     }
 
@@ -97,7 +101,15 @@ impl Cluster {
         reader: &Container,
         act: impl FnOnce(&Address) -> Result<T>,
     ) -> Result<T> {
-        let node = self.get::<Pod>(&self.name_of(site))?.and_then(|pod| pod.spec?.node_name);
+        let name = self.name_of(site);
+        let claim = self.get::<PersistentVolumeClaim>(&name)?.with_context(|| format!("the claim {name} is gone"))?;
+        let cause = format!("the claim {name} has been deleted, and goes when the sandbox stops");
+        ensure!(
+            claim.metadata.deletion_timestamp.is_none(),
+            ui::hint(cause, "copy the work out with `hole exec` first")
+        );
+        let holds_claim = |pod: &Pod| pod.status.as_ref().is_some_and(|it| it.phase.as_deref() == Some("Running"));
+        let node = self.get::<Pod>(&name)?.filter(holds_claim).and_then(|pod| pod.spec?.node_name);
         let pod = target::reader(site, &placement(site)?, reader, &host::random_hex::<4>()?, node.as_deref());
         self.for_a_while(site, &pod, |name| {
             let at = Address { pod: name.to_owned(), container: READER.to_owned() };
@@ -124,7 +136,10 @@ impl Cluster {
             let sweep_one = || {
                 let Some(_free) = Lock::try_acquire(&mark.path())? else { return Ok(()) };
                 let Ok(cluster) = serde_json::from_slice::<Self>(&fs::read(mark.path())?) else { return Ok(()) };
-                cluster.delete::<Pod>(&mark.file_name().to_string_lossy()).and_then(|()| store::remove(&mark.path()))
+                // By then it has ended by itself, and its cluster may be gone for good.
+                let is_old = mark.metadata()?.modified()?.elapsed().is_ok_and(|age| age.as_secs() > READER_SECONDS);
+                let deleted = cluster.delete::<Pod>(&mark.file_name().to_string_lossy());
+                if deleted.is_ok() || is_old { store::remove(&mark.path()) } else { deleted }
             };
             sweep_one().unwrap_or_else(log::debug);
         }

@@ -28,6 +28,7 @@ use crate::ui::log;
 
 /// A watch that has slept with the machine tells nothing, so each is short.
 const WATCH_SECONDS: u32 = 30;
+const MIRRORED_WITHIN: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 impl Cluster {
@@ -39,38 +40,36 @@ impl Cluster {
     /// Returns when the record is current, or the cluster is found out of reach. Each line closes when its container has
     /// ended, and for no other reason.
     pub(in crate::engine) fn watch(&self, site: &Site) -> Result<Lines> {
-        let (cluster, of, (behind, caught_up)) = (self.clone(), site.clone(), mpsc::channel::<()>());
-        thread::spawn(move || cluster.mirror_record(&of, behind).unwrap_or_else(log::debug));
+        let ((behind, caught_up), (mirroring, mirrored)) = (mpsc::channel(), mpsc::channel::<()>());
+        let (cluster, of) = (self.clone(), site.clone());
+        thread::spawn(move || {
+            cluster.mirror_record(&of, behind).unwrap_or_else(log::debug);
+            drop(mirroring)
+        });
         let (cluster, of) = (self.clone(), site.clone());
         thread::spawn(move || cluster.forward_ports(&of));
-        let _ = caught_up.recv();
+        let _ = caught_up.recv_timeout(MIRRORED_WITHIN);
 
         let pairs = [(AGENT, UnixStream::pair()?), (GATEWAY, UnixStream::pair()?)];
-        let (lines, ends) =
-            pairs.map(|(name, (ours, theirs))| ((name.to_owned(), ours), (name, theirs))).into_iter().unzip();
+        let (lines, mut ends): (_, Vec<_>) =
+            pairs.into_iter().map(|(name, (ours, theirs))| ((name.to_owned(), ours), (name, theirs))).unzip();
         let (cluster, name) = (self.clone(), self.name_of(site));
-        let mut ends: Vec<_> = ends;
-        // At once, so that a command which has come back to a sandbox finds it as it is.
-        let first = self.close_ended(&name, &mut ends).unwrap_or_default();
         thread::spawn(move || {
-            let mut version = first;
             while !ends.is_empty() {
-                if version.is_none_or(|version| {
-                    cluster.await_change(&name, &version).inspect_err(|it| log::debug(it)).is_err()
-                }) {
+                let looked = cluster.get::<Pod>(&name).and_then(|pod| {
+                    let runs = |container| pod.as_ref().is_some_and(|pod| !has_ended(pod, container));
+                    // The supervisor ends with the lines, and the record's last part may still be on its way.
+                    let _ = (!runs(GATEWAY)).then(|| mirrored.recv_timeout(MIRRORED_WITHIN));
+                    ends.retain(|(container, _)| runs(container));
+                    pod.and_then(|pod| pod.resource_version()).map_or(Ok(()), |it| cluster.await_change(&name, &it))
+                });
+                if let Err(error) = looked {
+                    log::debug(error);
                     thread::sleep(RETRY_AFTER);
                 }
-                version = cluster.close_ended(&name, &mut ends).unwrap_or_default();
             }
         });
         Ok(lines)
-    }
-
-    /// Gives the pod's version.
-    fn close_ended(&self, name: &str, ends: &mut Vec<(&str, UnixStream)>) -> Result<Option<String>> {
-        let pod = self.get::<Pod>(name)?;
-        ends.retain(|(container, _)| pod.as_ref().is_some_and(|pod| !has_ended(pod, container)));
-        Ok(pod.and_then(|pod| pod.resource_version()))
     }
 
     fn await_change(&self, name: &str, version: &str) -> Result<()> {

@@ -22,7 +22,8 @@ pub(super) fn watch(instance: &Instance, watch: &Watch) -> Result<()> {
         match Task::last(instance).ok().flatten().filter(|(task, _)| task.is_of_this_boot(instance)) {
             None | Some((_, State::Finished { .. })) => {}
             // Its guard sees to that, and what is known of it here may be old.
-            Some((task, _)) if task.output.is_some() && instance.goes_on() => {}
+            Some((Task { output: Some(_), .. }, State::Working | State::Interrupted { at: None }))
+                if instance.goes_on() => {}
             Some((task, _)) if task.is_overdue() => {
                 let (asked, instance) = (Instant::now(), instance.clone());
                 thread::spawn(move || ask_to_end(&instance));

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use hole_compiler::bind::network::{Source, Writable, check_value};
@@ -98,13 +98,16 @@ fn holder(path: &Path, writable: &Writable) -> Option<PathBuf> {
 #[derive(Default)]
 pub(super) struct Renewals {
     injections: Vec<Injection>,
-    due: BTreeMap<String, (Instant, bool)>,
+    /// By the clock on the wall, since the other stands still while the machine sleeps.
+    due: BTreeMap<String, (SystemTime, bool)>,
 }
 
 impl Renewals {
     pub fn new(instance: &Instance) -> Result<Self> {
         let injections = instance.bundle()?.sandbox().egress.injections.clone();
-        let due = injections.iter().filter_map(|it| Some((it.id(), (Instant::now() + interval(it)?, false)))).collect();
+        // A supervisor that has come back to a sandbox may be late.
+        let started = SystemTime::try_from(instance.record.started)?;
+        let due = injections.iter().filter_map(|it| Some((it.id(), (started + interval(it)?, false)))).collect();
         Ok(Self { injections, due })
     }
 
@@ -114,7 +117,7 @@ impl Renewals {
             let Some(((due, has_failed), every)) = self.due.get_mut(&injection.id()).zip(interval(injection)) else {
                 continue;
             };
-            if *due > Instant::now() {
+            if *due > SystemTime::now() {
                 continue;
             }
             let renewed = renew(instance, injection, writable);
@@ -122,7 +125,7 @@ impl Renewals {
                 watch.tell(&format!("{error:#}; the gateway keeps its last value, and hole tries again"));
             }
             *has_failed = renewed.is_err();
-            *due = Instant::now() + if *has_failed { every.min(TRY_AGAIN_AFTER) } else { every };
+            *due = SystemTime::now() + if *has_failed { every.min(TRY_AGAIN_AFTER) } else { every };
         }
     }
 }

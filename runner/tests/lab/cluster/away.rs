@@ -144,3 +144,33 @@ fn what_a_killed_hole_leaves_is_swept_by_the_next_command() {
     user.hole("list").success();
     assert!(!has("reader") && has("sandbox"));
 }
+
+#[test]
+fn a_cluster_out_of_reach_costs_neither_the_agent_nor_its_output_nor_a_change() {
+    let (user, world) = (user(), World::new());
+    let (cluster, site) = (user.cluster(), world.site("site"));
+    user.settings(json!({"network": {"allow": [site.name]}}));
+    user.apply("--name box --background", "echo early; until [ -e /tmp/go ]; do sleep 0.1; done; echo late").success();
+    eventually_equals(|| user.hole("output box").stdout, "early\n");
+    let (fetch, config) = (format!("exec box -- curl -fsS {}", site.name), user.read("../kubeconfig"));
+    user.hole(&fetch).success();
+
+    switch_off(&user);
+    user.sh("sed -i '/client-key-data/d; s/client-certificate-data.*/token: expired/' ../kubeconfig").success();
+    user.hole("output box").stdout_is("early");
+    assert_eq!(listed(&user, "box")["health"], "engine down");
+    user.hole(&format!("allow --remove {}", site.name)).failure().stderr_has("goes on with its old list");
+
+    user.write("../kubeconfig", config);
+    eventually("the change is in force", || user.hole(&fetch), |it| it.code == Some(6));
+    user.hole("exec box -- touch /tmp/go").success();
+    user.hole("wait box").success();
+    user.hole("output box").stdout_is("early\nlate");
+
+    user.hole("exec box -- touch work").success();
+    cluster.admin("delete persistentvolumeclaims --all --wait=false").run().success();
+    user.hole("stop box --rm").code(1).stderr_has("has been deleted");
+    user.apply("--name box --background", "setsid sleep 1000 & kill -KILL $PPID").success();
+    user.hole("wait box").code(125);
+    eventually("what has escaped its terminal is ended", || cluster.pod("box"), |pod| pod.is_null());
+}
