@@ -7,7 +7,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from measure import APPLY, NO_AGENTS, WORK, enter_project, interleave, ratio_row, run, whole
+from measure import APPLY, WORK, enter_project, interleave, ratio_row, run, whole
 
 VERDICTS_IN_A_RUN = 20_000
 
@@ -61,7 +61,7 @@ def filtered_build(samples: int) -> None:
     bases: dict[bool, str] = {}
     made: list[str] = []
 
-    def build(is_filtered: bool, is_whole: bool) -> float:
+    def build(is_filtered: bool, is_whole: bool, agents: list[str], *variables: str) -> float:
         stamp = next(stamps)
         enter_project("build", {})
         if is_whole:
@@ -71,16 +71,21 @@ def filtered_build(samples: int) -> None:
             run("docker", "build", "--tag", bases[is_filtered], ".")
         Path("setup.sh").write_text(f"curl -fs https://site.test/{stamp}\n")
         settings: dict[str, object] = {
-            "container": NO_AGENTS | {"baseImage": bases[is_filtered]},
+            "container": {"enabledAgents": agents, "baseImage": bases[is_filtered]},
             "hooks": {"setup": [{"script": "setup.sh"}]},
             "build": {"allow": ["site.test"]} if is_filtered else {},
         }
         enter_project("build", settings)
-        elapsed = whole("hole", "build", "--trust-project")
+        elapsed = whole("env", *variables, "hole", "build", "--trust-project")
         made.append(run("hole", "build").strip())
         return elapsed
 
-    for what, is_whole in ("A filtered build of the whole image", True), ("the same, of one changed hook", False):
-        ours, theirs = interleave(min(samples, 3), partial(build, True, is_whole), partial(build, False, is_whole))
+    samples, claude = min(samples, 3), partial(build, is_whole=True, agents=["claude"])
+    classic = partial(build, False, True, ["claude"], "DOCKER_BUILDKIT=0")
+    ours, theirs, alike = interleave(samples, partial(claude, True), partial(claude, False), classic)
+    ratio_row("A filtered build of the whole image, with Claude Code", ours, "unfiltered", theirs, 1.2)
+    ratio_row("the same", ours, "unfiltered, on the classic builder too", alike, 1.2)
+    for what, is_whole in ("the same, with no agent", True), ("the same, of one changed hook", False):
+        ours, theirs = interleave(samples, partial(build, True, is_whole, []), partial(build, False, is_whole, []))
         ratio_row(what, ours, "unfiltered", theirs, 1.2)
     run("docker", "rmi", *reversed(made))
