@@ -113,7 +113,7 @@ fn an_unlisted_port_that_a_container_publishes_gets_no_packet() {
 
     let filters_bridges = fs::read("/proc/sys/net/bridge/bridge-nf-call-iptables").is_ok_and(|it| it == b"1\n");
     if lifted.is_some() && filters_bridges {
-        user.engine().exec("netlock", "nft flush chain inet lock one_hop").success();
+        user.engine().exec("netlock", "nft flush chain inet lock one_hop; nft flush ruleset netdev").success();
         sandbox.sh(&format!("echo hello >/dev/udp/{}/{}", world.host_address(), unlisted.port)).success();
         eventually("without hole's rule it arrives", || unlisted.wait_for("ready"), |lines| lines.len() > 3);
     }

@@ -4,7 +4,7 @@ pub mod probe;
 
 use serde_json::json;
 
-use crate::support::{Authority, Sandbox, User, World, eventually, is_cluster, is_rootless};
+use crate::support::{Authority, Sandbox, User, World, eventually, is_cluster, is_rootless, lab_runtime};
 use probe::{OPEN, REFUSED, UNKNOWN, all_answer_outside, ask_for_ipv6, expect, probe, recorded, tcp, udp};
 
 #[test]
@@ -111,15 +111,20 @@ fn the_host_and_other_sandboxes_are_out_of_reach_but_for_listed_host_ports() {
             udp("host.internal", unlisted.port, REFUSED),
             tcp(&unlisted.address, unlisted.port, REFUSED),
             tcp(&to_host, unlisted.port, REFUSED),
-            udp("255.255.255.255", unlisted.port, REFUSED),
-            udp(&format!("{net}.255"), unlisted.port, REFUSED),
-            udp("239.1.2.3", unlisted.port, REFUSED),
             tcp(&format!("{net}.1"), unlisted.port, REFUSED),
             tcp(&format!("{net}.254"), unlisted.port, REFUSED),
             tcp(&format!("{net}.1"), 15443, REFUSED),
             tcp(&theirs, 8080, REFUSED),
         ],
     );
+    let to_many = ["255.255.255.255", &format!("{net}.255"), "239.1.2.3"].map(|to| udp(to, unlisted.port, REFUSED));
+    if lab_runtime().is_some() {
+        // A kernel of the agent's own is not told that its frame was dropped.
+        let shouts = probe(to_many.iter().map(|(target, _)| target.as_str()));
+        assert_eq!(sandbox.sudo(&format!("PATIENCE=1 {shouts}")).success().lacks(" open").lines().len(), to_many.len());
+    } else {
+        expect(&sandbox, &to_many);
+    }
     assert_eq!(unlisted.arrivals().len(), heard);
     recorded(&user, json!({"verdict": "denied", "name": to_host, "reason": "host"}));
     recorded(&user, json!({"verdict": "denied", "address": theirs, "reason": "pool"}));
