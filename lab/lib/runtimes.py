@@ -19,7 +19,9 @@ def start(profile: str) -> float:
 
 
 def compare(what: str, under_gvisor: float, usual: float) -> None:
-    print(f"| {what} | {under_gvisor:,.1f} ms | the default runtime: {usual:,.1f} ms | {under_gvisor / usual:.2f} × | | |")
+    print(
+        f"| {what} | {under_gvisor:,.1f} ms | the default runtime: {usual:,.1f} ms | {under_gvisor / usual:.2f} × | | |"
+    )
 
 
 def runtimes(samples: int) -> None:
