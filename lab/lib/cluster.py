@@ -80,8 +80,8 @@ def cluster(samples: int, registry: str) -> None:
         run(*APPLY, "--name", "first", "--detach")
         pod = pod_of("first")
         hole, bare = interleave(samples, ours, partial(bare_pod, pod["spec"]["containers"][1]["image"]))
-        ratio_row("In a cluster, `hole apply` to the first output", hole, "a bare pod", bare, 2)
-        print(f"| An idle sandbox there | {idle_memory(pod):.1f} MiB; a pod and a claim | | | | |", flush=True)
+        ratio_row("`hole apply` to the first output", hole, "a bare pod", bare, 2)
+        print(f"| An idle sandbox | {idle_memory(pod):.1f} MiB; a pod and a claim | | | | |", flush=True)
         list_of_many(pod, samples)
 
         start = time.perf_counter()

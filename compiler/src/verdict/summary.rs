@@ -31,12 +31,11 @@ const TELEMETRY: [&str; 21] = [
 ];
 
 /// Anyone can have an account at these, or under them, and so receive what the agent sends.
-const TAKE_UPLOADS: [&str; 25] = [
+const TAKE_UPLOADS: [&str; 22] = [
     "amazonaws.com",
     "bitbucket.org",
     "blob.core.windows.net",
     "codeberg.org",
-    "crates.io",
     "discord.com",
     "docker.io",
     "dropboxapi.com",
@@ -49,12 +48,10 @@ const TAKE_UPLOADS: [&str; 25] = [
     "pastebin.com",
     "quay.io",
     "r2.cloudflarestorage.com",
-    "registry.npmjs.org",
     "registry.yarnpkg.com",
     "rubygems.org",
     "slack.com",
     "storage.googleapis.com",
-    "upload.pypi.org",
     "workers.dev",
     "www.googleapis.com",
 ];

@@ -35,7 +35,7 @@ RUN chmod -R 755 /usr/local/share/hole/stacks/node \
  && run-script /usr/local/share/hole/stacks/node/install-root.sh
 
 # build.allow
-ARG HOLE_BUILD_ALLOW=df3b6c976e96eed7
+ARG HOLE_BUILD_ALLOW=807ee4eb73dbb562
 
 # The host's user, mirrored.
 COPY build/mirror-user /usr/local/share/hole/

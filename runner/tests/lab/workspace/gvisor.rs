@@ -53,8 +53,8 @@ fn a_clone_lives_its_life_under_gvisor_and_the_rest_is_refused() {
     // The control: new containers, with the same files and the host's kernel.
     settings(json!({}));
     user.apply("--name box", &format!("! {IS_GVISOR} && cat ~/file")).success().stdout_is("kept");
-    plant_filter("second");
-    user.hole("stop box --rm").failure().stderr_has("uncommitted");
+    plant_filter("first");
+    user.hole("stop box --rm").failure().stderr_has("uncommitted").lacks("examined");
 }
 
 #[test]
