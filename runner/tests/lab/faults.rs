@@ -145,7 +145,7 @@ fn a_full_disk_starts_nothing_and_loses_nothing() {
     let record = user.read("../.hole/trust.json");
     // The small disk is mounted in a mount namespace of its own, so nothing outlives the test.
     let script = r#"
-        cp -a "$HOLE_HOME" "$HOLE_HOME.copy"; mount -t tmpfs -o size=256m full "$HOLE_HOME"
+        cp -a "$HOLE_HOME" "$HOLE_HOME.copy"; mount -t tmpfs -o size=512m full "$HOLE_HOME"
         cp -a "$HOLE_HOME.copy/." "$HOLE_HOME"; cat /dev/zero >"$HOLE_HOME/filler" 2>/dev/null || true
         for flags in "" --trust-project; do
           [ -z "$flags" ] || sed -i s/one/two/ .hole/settings.json

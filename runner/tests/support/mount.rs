@@ -9,7 +9,7 @@ pub struct Mount(PathBuf);
 
 impl Mount {
     pub fn small(folder: &Path) -> Self {
-        Run::new("mount").args(["-t", "tmpfs", "-o", "size=256m", "small"]).arg(folder).run().success();
+        Run::new("mount").args(["-t", "tmpfs", "-o", "size=512m", "small"]).arg(folder).run().success();
         Self(folder.to_owned())
     }
 

@@ -129,3 +129,17 @@ fn an_export_runs_without_hole_and_only_behind_its_fence() {
     assert!(no_hold.contains("the fence does not hold") && no_hold.contains("NET_RAW"), "{no_hold}");
     assert_eq!(site.arrivals().len(), heard);
 }
+
+#[test]
+fn ssh_leads_in_and_a_key_stays_in_a_container_of_its_own() {
+    let user = user();
+    user.sh("ssh-keygen -qt ed25519 -N '' -f ../key").success();
+    user.apply("--name box --ssh-key ../key", "ssh-add -L").success().stdout_has(user.read("../key.pub").trim());
+    user.sh("hole ssh-config box >../config; ssh -F ../config hole-box 'echo inside'").success().stdout_is("inside");
+    let secret = user.read("../key").lines().nth(4).unwrap().to_owned();
+    let search =
+        || user.hole_command("exec box -- sudo grep -rlsF -D skip -f - /run /tmp /opt/hole").stdin(&*secret).run();
+    search().stdout_is("");
+    user.hole_command("exec box -- sh -c 'cat >/tmp/control'").stdin(&*secret).run().success();
+    search().stdout_is("/tmp/control");
+}

@@ -45,10 +45,12 @@ fn no_spelling_name_address_or_upgrade_gets_round_a_rule() {
     sandbox.sh(&format!("curl -fsS -d x https://{neighbour}/anything http://{neighbour}/anything")).success();
 
     // A long body goes on while it is read, and is cut off before an override.
-    let long = "x".repeat(3 << 20);
-    user.write("long", format!(r#"{{"a": "{long}", "end": 1}}"#));
-    user.write("late", format!(r#"{{"a": "{long}", "_method": "refused"}}"#));
-    user.sh(r#"gzip -k long; echo '{"_method": "DELETE"}' | gzip >short.gz"#).success();
+    let bodies = r#"set -e; long=$(head -c 3M /dev/zero | tr '\0' x)
+        echo "{\"a\": \"$long\", \"end\": 1}" >long; echo "{\"a\": \"$long\", \"_method\": \"refused\"}" >late
+        gzip -fk long; echo '{"_method": "DELETE"}' | gzip >short.gz"#;
+    sandbox.sh(bodies).success();
+    // For the control, since a cluster has no file of the host's.
+    user.sh(r#"test -e short.gz || echo '{"_method": "DELETE"}' | gzip >short.gz"#).success();
     for flag in ["--http2", "--http1.1"] {
         let post = |body: &str| sandbox.sh(&status(&format!("{flag} -H Expect: {body} https://{api}/v1/search")));
         for body in ["--json @long", "-F a=@long", "--json @long.gz -H 'Content-Encoding: gzip'"] {

@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::{git_user, held, refused};
-use crate::support::{User, eventually};
+use crate::support::{User, eventually, eventually_equals};
 
 /// Any git of the host's, in each folder, as an editor or a prompt would run it.
 fn run_the_hosts_git(user: &User) -> bool {
@@ -117,9 +117,18 @@ fn the_agent_and_the_host_can_take_turns_with_git() {
     sandbox.sh("cat package/.npmrc; git status --short --untracked=no").success().stdout_is("first");
     sandbox.sh("echo again >>package/.npmrc; cat package/.npmrc; git checkout -q package").stdout_is("first\nagain");
 
+    // The host's changes show a moment later, in their order.
+    let mut turns = 0..;
+    let mut hosts_turn = |script: &str| {
+        let turn = turns.next().unwrap();
+        user.sh(&format!("{script}; echo {turn} >.git/turn")).success();
+        eventually_equals(|| sandbox.sh("cat .git/turn").stdout, format!("{turn}\n"));
+    };
+    hosts_turn("true");
+
     // The host can finish the agent's rebase, unless that has a command in it.
-    user.sh("git switch -q side").success();
-    sandbox.sh("git rebase main").failure();
+    hosts_turn("git switch -q side");
+    sandbox.sh("git rebase main").failure().stdout_has("CONFLICT");
     let finish = "echo both >a; git add a; GIT_EDITOR=true git rebase --continue";
     user.sh(&format!("git checkout -q package || true; git show side:package/.npmrc >package/.npmrc; {finish}; git log --format=%s -3"))
         .success()
@@ -127,7 +136,7 @@ fn the_agent_and_the_host_can_take_turns_with_git() {
     user.sh("git switch -qc plain; echo one >b; git add b; git commit -qm b").success();
     user.write_script("git-merge-./evil", "#!/bin/sh\ntouch ../ran\n");
     for option in ["--exec 'touch ../ran'", "--strategy ./evil"] {
-        user.sh("git switch -q side; git commit -q --allow-empty -m on; git switch -q plain").success();
+        hosts_turn("git switch -q side; git commit -q --allow-empty -m on; git switch -q plain");
         sandbox.sh(&format!("GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi {option} side")).success();
         user.sh("cp -a . ../copy; (cd ../copy; git rebase --continue || true); rm -rf ../copy; test ! -e ../ran")
             .success();
@@ -135,7 +144,7 @@ fn the_agent_and_the_host_can_take_turns_with_git() {
         user.sh("git rebase --continue || git rebase --abort; rm ../ran").success();
     }
 
-    user.sh("git submodule -q add ../module lib; git commit -qm module").success();
+    hosts_turn("git submodule -q add ../module lib; git commit -qm module");
     let moves = "set -e; cd package/deep; git mv ../../package ../../moved; cat code ../.npmrc; cd ../..
         test ! -e package; mkdir libs; git mv lib libs/lib; git -C libs/lib log --format=%s";
     sandbox.sh(moves).success().stdout_is("code\nside\nfirst");
