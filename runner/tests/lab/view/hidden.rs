@@ -130,7 +130,7 @@ fn where_case_is_ignored_no_spelling_gets_round_a_pattern_and_a_full_disk_is_an_
     sandbox.sh("cd /small; touch a; mkdir SECRETS; echo plain >SECRETS/file").success();
     assert_eq!(user.read("../small/SECRETS/file"), "plain\n");
 
-    let fill = "cd /small; head -c 300M /dev/zero >big || stat -c %s big";
+    let fill = "cd /small; head -c 600M /dev/zero >big || stat -c %s big";
     let written = sandbox.sh(fill).stderr_has("No space left").stdout;
     assert_eq!(std::fs::metadata(small.join("big")).unwrap().len().to_string(), written.trim());
 }
