@@ -9,6 +9,7 @@ mod diagnosis;
 mod extract;
 mod images;
 mod objects;
+mod pending;
 mod process;
 mod program;
 mod relays;
@@ -17,7 +18,7 @@ mod set_up;
 use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use anyhow::Result;
 use hole_compiler::bind::EngineKind;
@@ -25,6 +26,7 @@ use hole_compiler::bind::EngineKind;
 pub use cluster::{Cluster, Lasting, Outcome};
 pub use images::BuildNetwork;
 pub use objects::{Filter, Listed, Object};
+pub use pending::{REQUEST, await_answer};
 pub use process::{Exec, Streams};
 
 use crate::host::variable::HOLE_RUNTIME;
@@ -41,6 +43,7 @@ pub struct Engine {
     pub kind: EngineKind,
     pub cluster: Option<Cluster>,
     endpoint: Arc<OnceLock<connection::Endpoint>>,
+    witness: Weak<UnixStream>,
 }
 
 impl Engine {
@@ -83,7 +86,8 @@ impl Engine {
     pub fn of(kind: EngineKind, cluster: Option<Cluster>) -> Self {
         static BUILDER: LazyLock<EngineKind> =
             LazyLock::new(|| Engine::detect_builder().map_or(EngineKind::Docker, |engine| engine.kind));
-        Self { kind: if kind == EngineKind::Kubernetes { *BUILDER } else { kind }, cluster, endpoint: Arc::default() }
+        let kind = if kind == EngineKind::Kubernetes { *BUILDER } else { kind };
+        Self { kind, cluster, endpoint: Arc::default(), witness: Weak::new() }
     }
 
     /// The kind that runs its sandboxes.

@@ -1,5 +1,6 @@
 //! Facts about this machine.
 
+pub mod handover;
 pub mod zone;
 
 use std::fs::File;

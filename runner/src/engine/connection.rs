@@ -16,7 +16,7 @@ use bollard::{BollardRequest, ClientVersion, Docker};
 use hole_compiler::bind::EngineKind;
 use hole_compiler::bundle::sha256;
 use hyper::body::Incoming;
-use hyper::header::{HOST, HeaderValue};
+use hyper::header::{HOST, HeaderValue, UPGRADE};
 use hyper_util::rt::TokioIo;
 use tokio::runtime::Runtime;
 
@@ -123,7 +123,7 @@ impl Engine {
         let usual =
             [variable("DOCKER_HOST").map(|it| named(&it)), Some(Endpoint::Socket(folder.join("podman/podman.sock")))];
         let is_podman = |endpoint: &Endpoint| {
-            let trial = Engine { kind: self.kind, cluster: None, endpoint: Arc::new(endpoint.clone().into()) };
+            let trial = Engine { endpoint: Arc::new(endpoint.clone().into()), ..self.builder() };
             // On a thread of its own, since this one is in the middle of a request.
             let version =
                 thread::spawn(move || trial.call("ask for the version", async |api| api.version().await)).join();
@@ -153,10 +153,16 @@ async fn send(
 ) -> Result<hyper::Response<Incoming>, Error> {
     let (start, socket) = (Instant::now(), engine.connect()?);
     let copy = socket.try_clone()?;
+    // A stream outlasts its request, and makes nothing.
+    let may_make = request.method() == hyper::Method::POST && !request.headers().contains_key(UPGRADE);
+    let pending = may_make.then(|| socket.try_clone()).transpose()?.map(|copy| engine.report(copy));
     socket.set_nonblocking(true)?;
     let stream = TokioIo::new(tokio::net::UnixStream::from_std(socket)?);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-    tokio::spawn(connection.with_upgrades());
+    tokio::spawn(async move {
+        let _until_it_ends = pending;
+        connection.with_upgrades().await
+    });
     *request.uri_mut() = request.uri().path_and_query().map_or("/", |it| it.as_str()).parse()?;
     request.headers_mut().insert(HOST, HeaderValue::from_static("engine"));
     let line = format!("{} {}", request.method(), request.uri().path());

@@ -1,6 +1,7 @@
 //! Carries out a deployment and takes it down, doing at once what does not wait for something else.
 
 use std::collections::BTreeMap;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 
@@ -117,10 +118,14 @@ impl Engine {
             NetworkRequest::Api(body) => {
                 self.call("make a network", async |api| api.create_network(*body).await).map(drop)
             }
-            NetworkRequest::Podman(words) => program::stream(
-                self.program(["network", "create"].into_iter().chain(words.iter().map(String::as_str))),
-                |_| {},
-            ),
+            NetworkRequest::Podman(words) => {
+                let mut create = self.program(["network", "create"]);
+                // Its stdin stands for a connection: it closes when the program ends.
+                let (ours, theirs) = UnixStream::pair()?;
+                let _pending = self.report(ours);
+                create.args(words).stdin(OwnedFd::from(theirs));
+                program::stream(create, |_| {})
+            }
         }
     }
 

@@ -5,16 +5,18 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use bollard::errors::Error;
 use bollard::models::{ContainerInspectResponse, ContainerSummaryStateEnum as State};
 use bollard::query_parameters::{
     ListContainersOptions, ListNetworksOptions, ListVolumesOptions, LogsOptions, RemoveContainerOptions,
-    RemoveVolumeOptions,
+    RemoveVolumeOptions, WaitContainerOptions,
 };
 use futures_util::TryStreamExt;
 use hole_compiler::bind::{EngineKind, Site, label};
 use hole_compiler::spec::{Image, Net};
 use ipnet::Ipv4Net;
 
+use super::connection::DEADLINE;
 use super::diagnosis::if_present;
 use super::{Engine, at_once};
 use crate::store::Home;
@@ -157,7 +159,15 @@ impl Engine {
             let _ = self.kill_one(name);
         }
         let options = Some(RemoveContainerOptions { force: true, v: true, link: false });
-        self.call("remove a container", async |api| if_present(api.remove_container(name, options).await)).map(drop)
+        self.call("remove a container", async |api| match api.remove_container(name, options).await {
+            // That of a hole that was killed, or of the engine itself. A busy engine takes many seconds over it.
+            Err(Error::DockerResponseServerError { message, .. }) if message.contains("already in progress") => {
+                let until_removed = Some(WaitContainerOptions { condition: "removed".to_owned() });
+                let _ = tokio::time::timeout(DEADLINE, api.wait_container(name, until_removed).try_next()).await;
+                if_present(api.remove_container(name, None).await).map(drop)
+            }
+            answer => if_present(answer).map(drop),
+        })
     }
 
     pub(super) fn inspect(&self, name: &str) -> Result<ContainerInspectResponse> {

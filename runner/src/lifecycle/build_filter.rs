@@ -41,7 +41,7 @@ pub(super) fn behind(
         registry::free_subnets(&sandboxes, &instance, Subnets::pool(project.bundle.sandbox()), &[])?;
     let lease = registry::add(&sandboxes, &instance)?.context("the build's name is taken")?;
     drop(sandboxes);
-    let supervisor = Supervisor::spawn(&instance, &lease)?;
+    let supervisor = Supervisor::spawn(&mut instance, &lease)?;
 
     let built = start(&mut instance, project).context("cannot start the filter for build.allow").and_then(
         |(network, _lines)| {

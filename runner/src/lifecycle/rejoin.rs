@@ -38,7 +38,7 @@ fn rejoin_one(instance: &Instance) -> Result<()> {
     let keep = |claim| keeper::spawn(instance, claim, None, false).map(drop);
     let kept = Task::take_up(instance).and_then(|claim| claim.map_or(Ok(()), keep));
     let Some(lease) = lease else { return kept };
-    let mut supervisor = Supervisor::spawn(instance, &lease)?;
+    let supervisor = Supervisor::spawn(&mut instance.clone(), &lease)?;
     drop(lease);
     if supervisor.watch(instance, Cluster::loose_lines()?).is_err() {
         supervisor.dismiss();

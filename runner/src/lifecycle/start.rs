@@ -20,9 +20,9 @@ const SUBNET_TRIES: usize = 8;
 
 /// Takes a sandbox from `Starting` to `Running`, or tears it down.
 pub(super) fn start(mut instance: Instance, lease: Lease, wish: &Wish, source: Option<&Instance>) -> Result<Session> {
-    let mut supervisor =
-        Supervisor::spawn(&instance, &lease).inspect_err(|_| drop(teardown::end(&lease, &instance)))?;
-    match bring_up(&mut instance, &mut supervisor, wish, source) {
+    let supervisor =
+        Supervisor::spawn(&mut instance, &lease).inspect_err(|_| drop(teardown::end(&lease, &instance)))?;
+    match bring_up(&mut instance, &supervisor, wish, source) {
         Ok(command) => {
             let run = SingleRun { supervisor, has_sidecar: wish.project.bundle.sandbox().docker.is_some() };
             Ok(Session { single_run: (!instance.record.kept).then_some(run), instance, command })
@@ -45,7 +45,7 @@ fn lock(instance: &Instance) -> Result<Life> {
 /// Gives the agent's command.
 fn bring_up(
     instance: &mut Instance,
-    supervisor: &mut Supervisor,
+    supervisor: &Supervisor,
     wish: &Wish,
     source: Option<&Instance>,
 ) -> Result<Vec<String>> {

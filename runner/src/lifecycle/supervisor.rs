@@ -1,28 +1,25 @@
 //! The detached process that watches over a sandbox and tears it down, whatever becomes of hole.
 //!
-//! Its stdout is the sandbox's lease, and its stdin a socket to the hole that started it. That hands over the lines to
-//! the guards, and is answered when every watcher is in place. When it closes the socket, also by its death, the sandbox
-//! ends, unless it is kept and running.
+//! Its stdout is the sandbox's lease, and its stdin a socket to the hole that started it. That hands over a copy of each
+//! request to the engine, and the lines to the guards, for which it is answered when every watcher is in place. When it
+//! closes the socket, also by its death, the sandbox ends, unless it is kept and running.
 
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 use std::{panic, thread};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hole_compiler::spec::{AGENT, GATEWAY};
-use itertools::Itertools;
-use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
 
 use super::{change, teardown};
-use crate::engine::Lines;
+use crate::engine::{self, Lines};
 use crate::features::FEATURES;
-use crate::host::{self, variable::HOLE_HOME};
+use crate::host::{self, handover, variable::HOLE_HOME};
 use crate::instance::{Ended, Instance, Lease, Phase, Watch, registry};
 use crate::store::Home;
 use crate::ui::{self, log};
@@ -32,33 +29,29 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 const OTHERS_END_WITHIN: Duration = Duration::from_millis(200);
 /// A watcher that is stuck in a call to the engine must not keep the sandbox alive.
 const WATCHERS_END_WITHIN: Duration = Duration::from_secs(20);
-const ROOM_FOR_LINES: usize = rustix::cmsg_space!(ScmRights(16));
 
 /// hole's end of the socket.
 pub(super) struct Supervisor {
     process: Child,
-    socket: UnixStream,
+    socket: Arc<UnixStream>,
 }
 
 impl Supervisor {
-    pub fn spawn(instance: &Instance, lease: &Lease) -> Result<Self> {
+    pub fn spawn(instance: &mut Instance, lease: &Lease) -> Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         let mut command = Command::new(host::own_binary()?);
         command.args(["supervise", instance.id()]).env(HOLE_HOME, instance.home.path()).current_dir("/");
         command.stdin(OwnedFd::from(theirs)).stdout(lease.0.file().try_clone()?);
         let process = command.stderr(log::share().map_or_else(Stdio::null, Stdio::from)).spawn();
-        Ok(Self { process: process.context("cannot start the sandbox's supervisor")?, socket })
+        let (process, socket) = (process.context("cannot start the sandbox's supervisor")?, Arc::new(socket));
+        instance.engine.report_to(&socket);
+        Ok(Self { process, socket })
     }
 
     /// Returns when every watcher is in place.
-    pub fn watch(&mut self, instance: &Instance, lines: Lines) -> Result<()> {
-        let (names, sockets) =
-            (lines.iter().map(|it| &it.0).join(" "), lines.iter().map(|it| it.1.as_fd()).collect_vec());
-        let mut room = [MaybeUninit::uninit(); ROOM_FOR_LINES];
-        let mut rights = SendAncillaryBuffer::new(&mut room);
-        ensure!(rights.push(SendAncillaryMessage::ScmRights(&sockets)), "the sandbox has too many containers");
-        let sent = net::sendmsg(&self.socket, &[IoSlice::new(names.as_bytes())], &mut rights, net::SendFlags::empty());
-        let is_answered = sent.is_ok() && self.socket.read_exact(&mut [0]).is_ok();
+    pub fn watch(&self, instance: &Instance, lines: Lines) -> Result<()> {
+        let sent = handover::send(&self.socket, lines.iter().map(|(name, line)| (name.as_str(), line)));
+        let is_answered = sent.inspect_err(|it| log::debug(it)).is_ok() && (&*self.socket).read_exact(&mut [0]).is_ok();
         ensure!(instance.phase().is_live(), instance.loss());
         ensure!(is_answered, "the sandbox's supervisor has ended; see the run log under ~/.hole/logs");
         Ok(())
@@ -73,6 +66,7 @@ impl Supervisor {
 }
 
 enum Event {
+    Deployed(Lines),
     HoleLeft,
     ContainerEnded(String),
 }
@@ -85,51 +79,57 @@ pub fn supervise(home: &Home, id: &str) -> Result<()> {
     let instance = registry::find(home, id)?;
     log::expire(&home.logs());
 
-    let lines = receive(&hole).inspect_err(ui::warn_of).unwrap_or_default();
-    if !lines.is_empty() {
-        let watched = instance
-            .engine
-            .hold(&instance.site(), lines)
-            .and_then(|lines| watch_over(&instance.refreshed(), &hole, &lines));
+    let ((sender, events), copy) = (mpsc::channel(), hole.try_clone()?);
+    let listener = thread::spawn({
+        let sender = sender.clone();
+        move || listen(&copy, &sender)
+    });
+    if let Ok(Event::Deployed(lines)) = events.recv() {
+        let watched = instance.engine.hold(&instance.site(), lines).and_then(|lines| {
+            report_ends(&lines, &sender)?;
+            watch_over(&instance.refreshed(), &hole, &lines, &events);
+            Ok(())
+        });
         watched.unwrap_or_else(|error| instance.abort(&format!("{error:#}")));
     }
     // An attached hole needs the sandbox's folder to say what happened.
     let _ = hole.shutdown(std::net::Shutdown::Write);
-    let _ = io::copy(&mut &hole, &mut io::sink());
+    let _ = listener.join();
     teardown::end(&lease, &instance)
 }
 
-/// None if hole has given up.
-fn receive(hole: &UnixStream) -> Result<Lines> {
-    let (mut names, mut room) = ([0; 1024], [MaybeUninit::uninit(); ROOM_FOR_LINES]);
-    let mut rights = RecvAncillaryBuffer::new(&mut room);
-    let length = net::recvmsg(hole, &mut [IoSliceMut::new(&mut names)], &mut rights, net::RecvFlags::empty())?.bytes;
-    let Some(RecvAncillaryMessage::ScmRights(sockets)) = rights.drain().next() else { return Ok(Lines::new()) };
-    let line = |(name, socket): (&str, OwnedFd)| {
-        fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
-        let socket = UnixStream::from(socket);
-        socket.set_nonblocking(false)?;
-        Ok((name.to_owned(), socket))
-    };
-    str::from_utf8(&names[..length])?.split(' ').zip(sockets).map(line).collect()
+/// Returns when hole has left and the engine has done all that it was asked for.
+fn listen(hole: &UnixStream, events: &Sender<Event>) {
+    let mut requests = Vec::new();
+    while let Some(sockets) = handover::receive(hole).inspect_err(|it| log::debug(it)).ok().flatten() {
+        match sockets.iter().any(|(name, _)| name == engine::REQUEST) {
+            true => requests.extend(sockets),
+            false => drop(events.send(Event::Deployed(sockets))),
+        }
+    }
+    let _ = events.send(Event::HoleLeft);
+    requests.iter().for_each(|(_, request)| engine::await_answer(request).unwrap_or_else(log::debug));
+}
+
+fn report_ends(lines: &Lines, events: &Sender<Event>) -> io::Result<()> {
+    for (name, line) in lines {
+        let (name, mut line, events) = (name.clone(), line.try_clone()?, events.clone());
+        line.set_nonblocking(false)?;
+        thread::spawn(move || {
+            let _ = io::copy(&mut line, &mut io::sink());
+            drop(events.send(Event::ContainerEnded(name)));
+        });
+    }
+    Ok(())
 }
 
 /// Returns when the sandbox has to end, and nothing of the agent's runs any more.
-fn watch_over(instance: &Instance, hole: &UnixStream, lines: &Lines) -> Result<()> {
-    let (sender, events) = mpsc::channel();
-    let ends = lines.iter().map(|(name, line)| (line, Event::ContainerEnded(name.clone())));
-    for (socket, event) in ends.chain([(hole, Event::HoleLeft)]) {
-        let (mut socket, sender) = (socket.try_clone()?, sender.clone());
-        thread::spawn(move || {
-            let _ = io::copy(&mut socket, &mut io::sink());
-            sender.send(event)
-        });
-    }
+fn watch_over(instance: &Instance, hole: &UnixStream, lines: &Lines, events: &Receiver<Event>) {
     let (ended, (alive, watchers)) = (Ended::default(), mpsc::channel());
     start_watchers(instance, &ended, alive);
     let _ = (&*hole).write_all(&[0]);
 
-    let is_abandoned = await_end(instance, &events);
+    let is_abandoned = await_end(instance, events);
     // A single run whose agent has exited is frozen already, and its teardown comes next.
     if !is_abandoned {
         instance.engine.kill(&instance.filter()).unwrap_or_else(|error| ui::warn_of(&error));
@@ -143,7 +143,6 @@ fn watch_over(instance: &Instance, hole: &UnixStream, lines: &Lines) -> Result<(
     if watchers.recv_timeout(WATCHERS_END_WITHIN) == Err(RecvTimeoutError::Timeout) {
         log::debug("a watcher did not return");
     }
-    Ok(())
 }
 
 /// `true` if it ends because hole has left.
@@ -151,6 +150,7 @@ fn await_end(instance: &Instance, events: &Receiver<Event>) -> bool {
     let mut lost = Vec::new();
     while instance.phase().is_live() {
         match events.recv_timeout(if lost.is_empty() { LOOK_EVERY } else { OTHERS_END_WITHIN }) {
+            Ok(Event::Deployed(_)) => {}
             Ok(Event::HoleLeft) if instance.record.kept && instance.phase() == Phase::Running => {}
             Ok(Event::HoleLeft) => return true,
             Ok(Event::ContainerEnded(name)) if name != AGENT => lost.push(name),

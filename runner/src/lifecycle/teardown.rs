@@ -14,8 +14,8 @@ use crate::ui::{self, log};
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 const CHANGES_END_WITHIN: Duration = Duration::from_secs(3);
-/// An engine finishes what a hole had asked for when that hole died. A busy one takes seconds to make a network.
-const REQUESTS_END_WITHIN: Duration = Duration::from_secs(3);
+/// For the requests that no supervisor has waited for: those to a cluster, and all if it was killed too.
+const REQUESTS_END_WITHIN: Duration = Duration::from_secs(1);
 
 /// Removes all of a halted sandbox, whatever it holds.
 pub fn remove(lease: &Lease, instance: &Instance) -> Result<()> {

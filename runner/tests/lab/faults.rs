@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -76,6 +77,28 @@ fn killed_at_any_step_nothing_is_left_after_the_next_start() {
         }
     }
     panic!("the steps never ran out");
+}
+
+#[test]
+fn what_a_slow_engine_makes_for_a_hole_that_was_killed_is_removed() {
+    for request in ["/networks/create", "/containers/create"] {
+        let mut user = User::new();
+        user.apply("", "true").success();
+        let (is_done, was_passed_on) = mpsc::channel();
+        user.tap_engine(move |call| {
+            if call.has(request) {
+                let _ = kill(Pid::from_raw(call.pid), Signal::SIGKILL);
+                thread::sleep(Duration::from_secs(4));
+                let _ = is_done.send(());
+            }
+            None
+        });
+        user.hole("apply shell -- true").failure();
+        let is_gone = || user.sh("ls ../.hole/run").stdout.is_empty();
+        eventually("the sandbox is forgotten", is_gone, |it| *it);
+        assert!(was_passed_on.try_recv().is_ok(), "it was forgotten before the engine had {request}");
+        user.engine().assert_nothing_left();
+    }
 }
 
 #[test]
