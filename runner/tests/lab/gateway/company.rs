@@ -52,7 +52,7 @@ fn squid(world: &World, address: &str, sites: &[&Site]) -> Background {
          cache_effective_user nobody
          visible_hostname squid
          shutdown_lifetime 0 seconds\n",
-        Authority::Public.certificate().display(),
+        lab_path("cache/ca/roots.pem").display(),
         World::RESOLVER,
     );
     fs::create_dir(&folder).unwrap();
@@ -128,8 +128,7 @@ fn behind_a_proxy_the_filter_and_the_secrets_hold_and_images_build() {
     user.settings(&settings);
     user.hole("plan shell").success().stdout_has("its address cannot be").lacks(PASSWORD);
     let sandbox = user.sandbox("");
-    let image =
-        user.engine().inspect(&user.engine().container("agent"))["Config"]["Image"].as_str().unwrap().to_owned();
+    let image = image_in_use(&user);
     sandbox
         .sh("cat ~/built/*; env")
         .success()
@@ -179,19 +178,26 @@ fn behind_a_proxy_the_filter_and_the_secrets_hold_and_images_build() {
     recorded(&user, json!({"name": web.name, "port": 5432, "reason": "proxy"}));
     sandbox.finish().success();
 
-    // Through a proxy that inspects TLS. A prebuilt image does not itself trust its authority.
+    // Through a proxy that inspects TLS, from the build on.
     user.write("company.pem", fs::read(Authority::Private.certificate()).unwrap());
     user.set_env("COMPANY_PROXY", url(&server.address, 3129));
-    settings["container"] = json!({"caCertificates": ["company.pem"], "image": image});
-    settings["hooks"] = json!({});
+    user.write(
+        ".hole/setup.sh",
+        format!("curl -fsSv https://{}/inspected 2>~/inspected || ! cat ~/inspected", web.name),
+    );
+    user.hole("build --trust-project").failure().stderr_has("curl: (60)");
+    settings["container"] = json!({"caCertificates": ["company.pem"]});
     user.settings(&settings);
     let sandbox = user.sandbox("");
-    sandbox
-        .sh(&format!("curl -sv --cacert company.pem https://{} 2>&1", web.name))
-        .success()
-        .stdout_has("private authority");
+    let inspected = image_in_use(&user);
+    sandbox.sh("cat ~/inspected").success().stdout_has("private authority").stdout_has("200 OK");
+    sandbox.sh(&format!("curl -fsSv https://{} 2>&1", web.name)).success().stdout_has("private authority");
     sandbox.sh(&format!("curl -fsS https://{}/fourth", api.name)).success();
     assert!(api.arrivals().iter().any(|it| it.text.contains("fourth") && it.text.contains(TOKEN)));
     sandbox.finish().success();
-    user.engine().run(&["rmi", &image]).success();
+    user.engine().run(&["rmi", &image, &inspected]).success();
+}
+
+fn image_in_use(user: &User) -> String {
+    user.engine().inspect(&user.engine().container("agent"))["Config"]["Image"].as_str().unwrap().to_owned()
 }
