@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::keeper;
 use super::supervisor::Supervisor;
+use super::{keeper, teardown};
 use crate::engine::{Cluster, at_once};
 use crate::instance::task::Task;
-use crate::instance::{Instance, registry};
+use crate::instance::{Instance, Phase, registry};
 use crate::store::Home;
 use crate::ui;
 
@@ -22,7 +22,11 @@ pub fn rejoin(home: &Home) {
     // Another command must not read what this one is still fetching.
     let _only_one = home.lock("rejoin");
     let all = registry::ids(home).filter_map(|id| registry::load(home, &id).ok()?);
-    let left: Vec<_> = all.filter(|it| it.goes_on() && (!it.is_looked_after() || Task::is_unkept(it))).collect();
+    let unhalted = all.filter(|it| it.record.cluster.is_some() && it.phase() != Phase::Halted);
+    let (mut left, unfinished): (Vec<_>, Vec<_>) = unhalted.partition(Instance::goes_on);
+    // Here a container ends with its supervisor. A pod would hold its place in the cluster until the next start.
+    unfinished.iter().for_each(|instance| teardown::sweep_one(home, instance.id()));
+    left.retain(|it| !it.is_looked_after() || Task::is_unkept(it));
     for instances in left.chunks(AT_A_TIME) {
         at_once(instances, |instance| {
             let failure =

@@ -51,7 +51,11 @@ pub fn halt(instance: &Instance) -> Result<Option<Lease>> {
 
 /// Tears down each sandbox that nobody looks after. A kept one is only halted.
 pub fn sweep(home: &Home) {
-    let sweep_one = |id: &str| {
+    registry::ids(home).for_each(|id| sweep_one(home, &id));
+}
+
+pub(super) fn sweep_one(home: &Home, id: &str) {
+    let sweep = || {
         if registry::load(home, id)
             .is_ok_and(|it| it.is_some_and(|instance| instance.phase() == Phase::Halted || instance.goes_on()))
         {
@@ -65,10 +69,7 @@ pub fn sweep(home: &Home) {
         ui::say(format_args!("hole: cleaning up after the sandbox {id}, which was left behind"));
         end(&lease, &instance)
     };
-    for id in registry::ids(home) {
-        sweep_one(&id)
-            .unwrap_or_else(|error| ui::warn_of(&error.context(format!("cannot clean up after the sandbox {id}"))));
-    }
+    sweep().unwrap_or_else(|error| ui::warn_of(&error.context(format!("cannot clean up after the sandbox {id}"))));
 }
 
 /// Does what a supervisor has left undone, unless another is at it.

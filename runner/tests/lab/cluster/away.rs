@@ -1,5 +1,8 @@
 //! Work that goes on while the user's machine is off.
 
+use std::time::Duration;
+use std::{fs, thread};
+
 use nix::sys::signal::{Signal, kill};
 use serde_json::json;
 
@@ -123,20 +126,50 @@ fn a_terminal_is_joined_again_and_a_broken_connection_loses_nothing() {
 }
 
 #[test]
-fn what_a_killed_hole_leaves_is_swept_by_the_next_command() {
+fn killed_at_any_step_a_start_leaves_nothing_after_the_next_command() {
+    let user = user();
+    let cluster = user.cluster();
+    user.git_init();
+    user.hole("apply shell --name box --clone --detach").success();
+    user.hole("stop box --rm").success();
+    // A request is logged as it is made. Looks change nothing, and their number varies.
+    let steps = || {
+        let logs = fs::read_dir(user.hole_home.join("logs")).unwrap().flatten();
+        let text: String = logs.filter_map(|log| fs::read_to_string(log.path()).ok()).collect();
+        text.matches("asking the cluster to ").count() - text.matches("asking the cluster to l").count()
+    };
+    for step in 1..100 {
+        let before = steps();
+        let mut hole = user.hole_command("apply shell --name box --clone --detach").spawn();
+        while steps() < before + step && hole.output().code.is_none() {
+            thread::sleep(Duration::from_millis(1));
+        }
+        if hole.output().code.is_some() {
+            hole.wait().success();
+            return assert!(step > 5, "the cluster was asked only {step} times");
+        }
+        hole.signal(Signal::SIGSTOP);
+        switch_off(&user);
+        hole.signal(Signal::SIGKILL);
+        hole.wait();
+        // It may have got through meanwhile.
+        if !listed(&user, "box").is_null() {
+            user.hole("exec box -- git status").success();
+            user.hole("stop box --rm").success();
+        }
+        eventually("the cluster has nothing of it", || cluster.objects(), Vec::is_empty);
+    }
+    panic!("the steps never ran out");
+}
+
+#[test]
+fn the_reader_of_a_killed_hole_is_swept_by_the_next_command() {
     let user = user();
     let cluster = user.cluster();
     let has = |role: &str| {
         cluster.objects().iter().any(|it| it["kind"] == "Pod" && it["metadata"]["labels"]["hole.role"] == role)
     };
-    let hole = user.hole_command("apply shell --name half --scratch --detach").spawn();
-    eventually("the pod is made", || has("sandbox"), |it| *it);
-    hole.signal(Signal::SIGSTOP);
-    switch_off(&user);
-    hole.signal(Signal::SIGKILL);
-
-    user.apply("--name box", "echo work >file").success().stderr_has("cleaning up after the sandbox half");
-    assert!(cluster.objects().iter().all(|it| it["metadata"]["labels"]["hole.instance"] == "box"));
+    user.apply("--name box", "echo work >file").success();
     let mut hole = user.hole_command("changes box").spawn();
     eventually("the reader is made", || has("reader"), |it| *it);
     hole.signal(Signal::SIGKILL);
