@@ -77,6 +77,9 @@ pub fn run(mut args: Args) -> Result<Exit> {
     if engine.kind == EngineKind::Docker && engine.is_snap()? {
         report.check("snap", within_reach_of_snap(home.path(), host::home_folder()?.as_ref()));
     }
+    if let Some(runtime) = project.as_ref().and_then(|project| project.bundle.sandbox().runtime.as_deref()) {
+        report.check("runtime", engine.require_runtime(runtime.as_str()).map(|()| ((), runtime.to_string())));
+    }
     report.check("subnet pool", pool(&engine, project.as_ref()));
     let prober = project.as_ref().map(|project| sharing::Prober::new(&engine, &home, project)).transpose()?;
     if let (Some(project), Some(Some(prober))) = (&project, &prober) {

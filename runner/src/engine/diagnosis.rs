@@ -10,7 +10,7 @@ use crate::ui;
 const START_IT: &str = "start the engine (`systemctl start docker`, Docker Desktop, `colima start` or `podman machine \
                         start`), and check DOCKER_HOST and `docker context ls`";
 const SHARE_IT: &str = "add that folder to the engine's file sharing, or keep the project under your home folder";
-const INSTALL_RUNTIME: &str = "`container.runtime` must be one of the runtimes in `docker info`; for gVisor, install it, \
+pub(super) const INSTALL_RUNTIME: &str = "`container.runtime` must be one of the runtimes in `docker info`; for gVisor, install it, \
                                run `sudo runsc install` and restart Docker";
 
 pub(super) const CONNECT: &str = "change a container's networks";

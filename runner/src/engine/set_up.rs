@@ -8,7 +8,8 @@ use hole_compiler::bind::{EngineKind, User};
 
 use super::Engine;
 use super::connection::Endpoint;
-use crate::host;
+use super::diagnosis::INSTALL_RUNTIME;
+use crate::{host, ui};
 
 impl Engine {
     /// The host's user, as this engine's containers know them.
@@ -31,6 +32,11 @@ impl Engine {
 
     pub fn is_snap(&self) -> Result<bool> {
         Ok(self.info()?.docker_root_dir.is_some_and(|folder| folder.starts_with("/var/snap/")))
+    }
+
+    pub fn require_runtime(&self, name: &str) -> Result<()> {
+        let is_known = self.info()?.runtimes.is_some_and(|all| all.contains_key(name));
+        if is_known { Ok(()) } else { Err(ui::hint(format_args!("the engine has no runtime {name}"), INSTALL_RUNTIME)) }
     }
 
     fn info(&self) -> Result<SystemInfo> {

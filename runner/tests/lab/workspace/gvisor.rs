@@ -15,7 +15,9 @@ fn a_clone_lives_its_life_under_gvisor_and_the_rest_is_refused() {
     user.sh("ssh-keygen -qt ed25519 -N '' -C lent -f ../key").success();
     settings(json!({"runtime": "absent"}));
     start(&user, "box", "--clone").code(125).stderr_has("absent").stderr_has("runsc install");
+    user.hole("doctor --clone").code(1).stdout_has("FAILED  runtime").stderr_has("runsc install");
     settings(json!({"runtime": "runsc"}));
+    user.hole("doctor --clone").success().stdout_has("ok      runtime");
     user.apply("", "echo ran").code(125).stderr_has("--clone").stdout_is("");
     user.hole("plan shell").failure().stderr_has("--clone");
     user.engine().assert_nothing_left();
