@@ -15,6 +15,11 @@ use crate::spec::Spec;
 pub use crate::tree::{COMPOSE, Files, SUMS};
 use crate::value::AllowEntry;
 
+/// That of one of a bundle's files. It follows from the bytes, so the digest covers it.
+pub fn mode_of(bytes: &[u8]) -> u32 {
+    if bytes.starts_with(b"#!") { 0o755 } else { 0o644 }
+}
+
 #[derive(Clone)]
 pub struct Bundle {
     sandbox: Sandbox,

@@ -27,6 +27,11 @@ pub const RESOLVERS: [(&str, u16); 2] = [("dnsmasq-names", 5301), ("dnsmasq-wild
 /// The organization in the certificate of a run's authority.
 pub const AUTHORITY: &str = "hole sandbox gateway";
 
+/// The agent's `/etc/resolv.conf`.
+pub fn resolver_file(router: Ipv4Addr) -> String {
+    format!("nameserver {router}\noptions timeout:3 attempts:4\n")
+}
+
 /// Any delivery can be made again: it starts what does not run, and moves what does to the new files.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Delivery {

@@ -39,7 +39,16 @@ pub struct Task {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Position {
     pub inode: u64,
+    /// The next file often gets the inode of the one that it has pushed out. 0 if unknown.
+    #[serde(default)]
+    pub born: u64,
     pub offset: u64,
+}
+
+impl Position {
+    pub fn is_in_file_of(self, other: Self) -> bool {
+        self.inode == other.inode && [0, other.born].contains(&self.born)
+    }
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use std::net::Ipv4Addr;
 use serde::{Deserialize, Serialize};
 
 pub use start_up::StartUp;
-pub use summary::{Refusal, is_dispensable, refusals};
+pub use summary::{Refusal, is_dispensable, refusals, standing};
 
 use crate::diagnostic::escape;
 

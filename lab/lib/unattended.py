@@ -7,11 +7,13 @@ import signal
 import sys
 import time
 from functools import partial
+from pathlib import Path
 
 from measure import APPLY, MARK, docker_run, enter_project, interleave, kept_sandbox, ratio_row, run, whole
 
 SANDBOXES = 50
 LINES = 10_000
+VERDICTS = 20_000
 AGENT = f"seq {LINES}; touch \"$0\"; curl -s refused.test; echo '{MARK}'; exec sleep infinity"
 
 
@@ -47,6 +49,19 @@ def background(samples: int) -> None:
     ratio_row("`hole apply --background`, until it returns", ours, "a start that runs `true`", foreground, 1)
 
 
+def fill_records() -> None:
+    """Gives each sandbox the record of a busy night."""
+    verdict = {"format": 1, "verdict": "allowed", "protocol": "tcp", "port": 443, "entry": "*.example.com"}
+    night = (
+        {**verdict, "time": f"2999-01-01T{number * 8 // VERDICTS:02}:00:00Z", "name": f"h{number % 20}.example.com"}
+        for number in range(VERDICTS)
+    )
+    text = "".join(json.dumps(it) + "\n" for it in night)
+    for folder in Path(os.environ["HOLE_HOME"], "logs").glob("*/*task-*"):
+        # The gateway's own file stays, as the newer one.
+        (folder / "previous.jsonl").write_text(text)
+
+
 def many(samples: int) -> None:
     """Every other one has a clone. Each agent has changed a file and been refused a host, and is still at work."""
     enter_project("many", {})
@@ -68,7 +83,12 @@ def many(samples: int) -> None:
             "`hole list`": partial(whole, "hole", "list"),
         }
         plain, *ours = interleave(samples, docker_run(image), *rows.values())
+        fill_records()
+        first = whole("hole", "list")
+        beside, later = interleave(samples, docker_run(image), rows["`hole list`"])
     finally:
         run("hole", "destroy", ".", "--yes", "--force")
     for what, elapsed in zip(rows, ours, strict=True):
         ratio_row(f"{what}, with {SANDBOXES} sandboxes", elapsed, "`docker run`", plain, 1)
+    ratio_row(f"the same, the first time after {VERDICTS:,} verdicts in each", first, "`docker run`", beside, 1)
+    ratio_row("the same, from then on", later, "`docker run`", beside, 1)

@@ -49,8 +49,8 @@ pub struct Engine {
 impl Engine {
     /// The engine that `HOLE_RUNTIME` names, or else the first one installed. Nothing is run.
     pub fn detect() -> Result<Self> {
-        match Self::chosen() {
-            EngineKind::Kubernetes => Ok(Self::of(EngineKind::Kubernetes, Some(Cluster::current()?))),
+        match std::env::var(HOLE_RUNTIME).as_deref() {
+            Ok(KUBERNETES) => Ok(Self::of(EngineKind::Kubernetes, Some(Cluster::current()?))),
             _ => Self::detect_builder(),
         }
     }
@@ -66,9 +66,9 @@ impl Engine {
     /// The same, for work on images alone.
     pub fn detect_builder() -> Result<Self> {
         let installed = |name: &str| {
-            let is_podman = name == "podman" || is_podman_shim(&which::which(name).ok()?);
-            let kind = if is_podman { EngineKind::Podman } else { EngineKind::Docker };
-            which::which(name).ok().map(|_| Self::of(kind, None))
+            let program = which::which(name).ok()?;
+            let is_podman = name == "podman" || is_podman_shim(&program);
+            Some(Self::of(if is_podman { EngineKind::Podman } else { EngineKind::Docker }, None))
         };
         match std::env::var(HOLE_RUNTIME).unwrap_or_default().as_str() {
             "" | KUBERNETES => (installed("docker").or_else(|| installed("podman")))

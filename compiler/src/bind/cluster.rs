@@ -5,6 +5,7 @@
 
 use super::network::live_secrets;
 use super::{Binding, Deployment, HostFacts};
+use crate::bundle::mode_of;
 use crate::delivery::{Action, EXCHANGE, FOLDER, Parcel, REFUSED, Route};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::model::Sandbox;
@@ -145,7 +146,7 @@ pub(super) fn deliver_bundle(binding: &Binding, deployment: &mut Deployment) {
             let Source::Bundle(folder) = mount.source else { continue };
             for (path, bytes) in binding.bundle.tree() {
                 if let Some(below) = path.strip_prefix(folder).filter(|below| below.starts_with('/')) {
-                    let mode = if bytes.starts_with(b"#!") { 0o755 } else { 0o644 };
+                    let mode = mode_of(bytes);
                     delivery.files.insert(format!("{}{below}", mount.target), Parcel { bytes: bytes.clone(), mode });
                 }
             }

@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 
 use self::container::Printer;
 use crate::bind::{Deployment, Site, label};
+use crate::delivery::resolver_file;
 use crate::hash::sha256;
 use crate::spec::on_demand::READER;
 use crate::spec::{AGENT, Container, GATEWAY, GUARD, NETLOCK, Net, Privileges, ROUTER, Start, Strings, words};
@@ -90,7 +91,7 @@ pub fn pod(Deployment { site, spec, .. }: &Deployment, placement: &Placement) ->
     let containers = containers.map(|(name, container)| (name.as_str(), container, name.as_str()));
     let mut pod = pod_of(site, placement, SANDBOX, containers);
     pod["metadata"]["annotations"][container::RESOLVER] =
-        json!(format!("nameserver {}\noptions timeout:3 attempts:4\n", Net::address(site.subnets.sandbox, ROUTER)));
+        json!(resolver_file(Net::address(site.subnets.sandbox, ROUTER)));
     pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"] = json!(AGENT);
     pod
 }

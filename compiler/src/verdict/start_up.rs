@@ -25,6 +25,11 @@ impl StartUp {
         Self { own_hosts, unneeded, ..Self::default() }
     }
 
+    /// Whether it explains no later verdict.
+    pub fn is_over(&self) -> bool {
+        self.is_over
+    }
+
     pub fn explains(&mut self, verdict: &Verdict) -> bool {
         let Some(now) = second_of_day(&verdict.time).filter(|_| !self.is_over) else { return false };
         let (since, lasts) = *self.lasts.get_or_insert((now, AT_MOST));

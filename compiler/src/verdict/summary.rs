@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::{Outcome, Reason, Verdict};
 use crate::value::{AllowEntry, Host, HostName, Ports};
 
@@ -77,8 +79,8 @@ fn is_among(name: &HostName, list: &[&str]) -> bool {
     name.parents().chain([name.clone()]).any(|name| list.contains(&name.as_str()))
 }
 
-/// What was refused and not allowed afterwards, in the order of first attempts, one item for each host.
-pub fn refusals(verdicts: &[Verdict]) -> Vec<Refusal> {
+/// The place of each first denial that no later verdict has lifted, by its host, port and obstacle.
+fn open_denials(verdicts: &[Verdict]) -> BTreeMap<(Host, Option<u16>, Option<Reason>), usize> {
     let mut open = BTreeMap::new();
     for (index, verdict) in verdicts.iter().enumerate().filter(|(_, verdict)| verdict.count.is_none()) {
         let Some(host) = host_of(verdict) else { continue };
@@ -92,8 +94,18 @@ pub fn refusals(verdicts: &[Verdict]) -> Vec<Refusal> {
             (_, obstacle) => _ = open.entry((host, verdict.port, obstacle)).or_insert(index),
         }
     }
+    open
+}
+
+/// The few that give the same `refusals` as all, whatever follows.
+pub fn standing(verdicts: &[Verdict]) -> impl Iterator<Item = &Verdict> {
+    open_denials(verdicts).into_values().sorted().map(|index| &verdicts[index])
+}
+
+/// What was refused and not allowed afterwards, in the order of first attempts, one item for each host.
+pub fn refusals(verdicts: &[Verdict]) -> Vec<Refusal> {
     let mut by_host = BTreeMap::<_, (usize, BTreeSet<u16>)>::new();
-    for ((host, port, obstacle), index) in open {
+    for ((host, port, obstacle), index) in open_denials(verdicts) {
         let (first, ports) = by_host.entry((host, obstacle)).or_insert((index, BTreeSet::new()));
         *first = index.min(*first);
         // A look-up does not say which port it was for.

@@ -1,6 +1,7 @@
-//! What the file view stores for a project, and the one way in which it and hole's commands touch the files in there.
+//! Files that both a guard and hole's commands touch: what the file view stores for a project, and rotated records.
 
 pub mod journal;
+pub mod rotated;
 mod spot;
 mod stat;
 mod store;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
-use hole_compiler::delivery::{FOLDER, Lock};
+use hole_compiler::delivery::{FOLDER, Lock, resolver_file};
 
 use crate::{one_hop, program};
 
@@ -27,7 +27,7 @@ pub fn lock(Lock { router, peer, has_raw_sockets }: &Lock) -> Result<()> {
         fs::write(confined, "")?;
     }
     // The engine shares this file with every container that joins the namespace.
-    Ok(fs::write("/etc/resolv.conf", format!("nameserver {router}\noptions timeout:3 attempts:4\n"))?)
+    Ok(fs::write("/etc/resolv.conf", resolver_file(*router))?)
 }
 
 fn confine_frames(router: Ipv4Addr) -> Result<()> {

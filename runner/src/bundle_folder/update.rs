@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hole_compiler::bundle::Files;
+use hole_compiler::bundle::{Files, mode_of};
 use tempfile::TempDir;
 
 use super::{Lock, PARENT};
@@ -49,7 +49,7 @@ impl Update {
             let path = new.join(path);
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
             fs::write(&path, bytes)?;
-            fs::set_permissions(&path, Permissions::from_mode(if bytes.starts_with(b"#!") { 0o755 } else { 0o644 }))
+            fs::set_permissions(&path, Permissions::from_mode(mode_of(bytes)))
         };
         files.iter().try_for_each(write).map_err(|error| unchanged(folder, error))?;
         self.renames.push((new, folder.to_owned()));

@@ -1,6 +1,7 @@
 //! The gateway's side of the host: this machine's addresses, the run's authority, and the record of verdicts.
 
 mod authority;
+pub mod gist;
 mod loopback;
 pub mod proxy;
 pub mod record;
@@ -194,7 +195,7 @@ mod tests {
     fn the_first_formats_are_read() {
         let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/1");
         assert!(Held::load(&held_path(&fixtures)).unwrap().unwrap().secrets.contains("TOKEN"));
-        let position = record::Position::load(&fixtures.join("gateway-told.json")).unwrap().unwrap();
+        let position = hole_compiler::pod::Position::load(&fixtures.join("gateway-told.json")).unwrap().unwrap();
         assert_eq!(position.offset, 345);
     }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use hole_compiler::bind::Deployment;
-use hole_compiler::bundle::Bundle;
+use hole_compiler::bundle::{Bundle, mode_of};
 use itertools::Itertools;
 use walkdir::WalkDir;
 
@@ -20,7 +20,7 @@ pub(super) fn stage_bundle(bundle: &Bundle, folder: &Path, batch: &mut Batch) ->
     let present = WalkDir::new(folder).into_iter().flatten().filter(|entry| !entry.file_type().is_dir());
     present.filter(|entry| !files.contains_key(entry.path())).for_each(|entry| batch.remove(entry.path()));
     for (path, bytes) in files.iter().filter(|(path, bytes)| !fs::read(path).is_ok_and(|it| it == ***bytes)) {
-        batch.add_derived(path, bytes, if bytes.starts_with(b"#!") { 0o755 } else { 0o644 })?;
+        batch.add_derived(path, bytes, mode_of(bytes))?;
     }
     // Other users in the containers read it; on the host its parent keeps it private.
     let folders = files.keys().flat_map(|path| path.ancestors().skip(1).take_while(|it| it.starts_with(folder)));

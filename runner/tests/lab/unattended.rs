@@ -27,6 +27,30 @@ pub fn processes(user: &User, command: &str) -> Vec<Pid> {
 }
 
 #[test]
+fn the_refusals_of_a_long_night_are_listed_without_reading_it_again() {
+    let user = User::new();
+    in_background(&user, "", "true").success();
+    user.hole("wait box").success();
+    let record = user.sh("realpath ../.hole/logs/*/*box").success().stdout.trim().to_owned() + "/current.jsonl";
+    user.hole("stop box").success();
+    let line = |hour: u32, verdict: &str, name: &str| {
+        let time = format!("2999-01-01T{hour:02}:00:00Z");
+        json!({"format": 1, "time": time, "verdict": verdict, "protocol": "dns", "name": name, "reason": "unlisted"})
+            .to_string()
+            + "\n"
+    };
+    let first = line(1, "denied", "one.test") + &line(2, "denied", "two.test");
+    let night = line(3, "allowed", "model.test").repeat(1000);
+    std::fs::write(&record, first.clone() + &night).unwrap();
+    assert_eq!(listed(&user)["refused"], json!(["one.test", "two.test"]));
+
+    // A reader that began at the start again would find this other name.
+    let later = line(4, "allowed", "two.test") + &line(4, "denied", "new.test");
+    std::fs::write(&record, first.replace("one", "not") + &night + &later).unwrap();
+    assert_eq!(listed(&user)["refused"], json!(["one.test", "new.test"]));
+}
+
+#[test]
 fn a_task_is_listed_awaited_and_read_also_when_its_sandbox_has_stopped() {
     let user = User::new();
     user.hole("apply shell --name box --detach").success();

@@ -2,17 +2,21 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::thread;
 use std::time::Duration;
 
-use hole_compiler::verdict::{FORMAT, Outcome, Verdict};
+use hole_compiler::pod::RECORD;
+use hole_compiler::verdict::{FILES, FORMAT, Outcome, Verdict};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
 use super::refused::Refused;
-use super::stop::{RECORD, end};
+use super::stop::end;
 
-const PREVIOUS: &str = "/var/log/hole/previous.jsonl";
+static PREVIOUS: LazyLock<PathBuf> = LazyLock::new(|| Path::new(RECORD).join(FILES[0]));
+static CURRENT: LazyLock<PathBuf> = LazyLock::new(|| Path::new(RECORD).join(FILES[1]));
 const MOST_BYTES: u64 = 4 << 20;
 const LONGEST_LINE: u64 = 4096;
 /// Room on the disk beyond the record's end: about a thousand verdicts.
@@ -29,8 +33,8 @@ pub fn keep(verdicts: PipeReader) {
     });
 }
 
-fn open() -> io::Result<File> {
-    File::options().append(true).create(true).open(RECORD)
+pub fn open() -> io::Result<File> {
+    File::options().append(true).create(true).open(&*CURRENT)
 }
 
 fn copy(verdicts: PipeReader) -> io::Result<()> {
@@ -40,8 +44,8 @@ fn copy(verdicts: PipeReader) -> io::Result<()> {
         // A courtesy, whose failure closes nothing.
         refused.iter_mut().for_each(|refused| drop(refused.note(&line)));
         if length + line.len() as u64 > MOST_BYTES {
-            let lost = denials_in(PREVIOUS);
-            fs::rename(RECORD, PREVIOUS)?;
+            let lost = denials_in(&PREVIOUS);
+            fs::rename(&*CURRENT, &*PREVIOUS)?;
             if let Some(next) = Verdict::parse(&line).ok().filter(|_| lost > 0) {
                 let count = Verdict { format: FORMAT, time: next.time, bundle: next.bundle, ..Verdict::flood(lost) };
                 line.insert_str(0, &(serde_json::to_string(&count)? + "\n"));
@@ -55,7 +59,7 @@ fn copy(verdicts: PipeReader) -> io::Result<()> {
     Ok(())
 }
 
-fn denials_in(file: &str) -> u64 {
+fn denials_in(file: &Path) -> u64 {
     let text = fs::read_to_string(file).unwrap_or_default();
     let verdicts = text.lines().filter(|line| line.contains("denied")).flat_map(Verdict::parse);
     verdicts.filter(|it| it.verdict == Outcome::Denied).map(|it| it.count.unwrap_or(1)).sum()
@@ -73,7 +77,7 @@ fn keep_room() {
             {
                 end("disk");
             }
-            while fs::metadata(RECORD).is_ok_and(|now| now.len().cast_signed() == length) {
+            while fs::metadata(&*CURRENT).is_ok_and(|now| now.len().cast_signed() == length) {
                 thread::sleep(RESERVE_EVERY);
             }
         }

@@ -1,17 +1,14 @@
 //! How the gateway ends: with the cause as the last line of the record.
 
-use std::fs::File;
 use std::io::Write;
 
 use hole_compiler::verdict::Verdict;
 
-pub const RECORD: &str = "/var/log/hole/current.jsonl";
+use super::record;
 
 pub fn note_stop(daemon: &str) {
     let verdict = Verdict::stopped(jiff::Timestamp::now().strftime("%FT%TZ").to_string(), daemon);
-    if let (Ok(mut file), Ok(line)) =
-        (File::options().append(true).create(true).open(RECORD), serde_json::to_string(&verdict))
-    {
+    if let (Ok(mut file), Ok(line)) = (record::open(), serde_json::to_string(&verdict)) {
         let _ = file.write_all((line + "\n").as_bytes());
     }
 }

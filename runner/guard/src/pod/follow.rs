@@ -1,8 +1,7 @@
 //! Tells what is written to a folder's two files, from a position on, so that a reader can come and go.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::fs;
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::process;
 
@@ -10,6 +9,8 @@ use anyhow::Result;
 use hole_compiler::pod::{self, Frame, HEARTBEAT_SECONDS, Position};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+
+use crate::files::rotated;
 
 /// A link there to the exit code says that nothing more is written.
 pub const END: &str = "end";
@@ -51,19 +52,10 @@ fn read_on(
     position: &mut Position,
     send: &mut impl FnMut(Frame) -> io::Result<()>,
 ) -> Result<()> {
-    // The newer file is opened first, so that a rotation in between loses nothing.
-    let open = |name| File::open(folder.join(name)).and_then(|file| Ok((file.metadata()?, file))).ok();
-    let mut files: Vec<_> = names.into_iter().rev().filter_map(open).collect();
-    files.dedup_by_key(|(about, _)| about.ino());
-    if let Some(index) = files.iter().position(|(about, _)| about.ino() == position.inode) {
-        files.truncate(index + 1);
-    }
     let mut chunk = vec![0; CHUNK];
-    for (about, file) in files.into_iter().rev() {
-        if about.ino() != position.inode || about.len() < position.offset {
-            *position = Position { inode: about.ino(), offset: 0 };
-        }
-        while let length @ 1.. = file.read_at(&mut chunk, position.offset)? {
+    for (mut file, start) in rotated::unread(folder, names, *position)? {
+        *position = start;
+        while let length @ 1.. = file.read(&mut chunk)? {
             position.offset += length as u64;
             send(Frame::Bytes { bytes: chunk[..length].to_vec(), after: *position })?;
         }
@@ -84,31 +76,4 @@ fn cut_short(file: &Path) -> Frame {
 fn age(path: &Path) -> u64 {
     let written = path.symlink_metadata().and_then(|it| it.modified()).ok();
     written.and_then(|then| then.elapsed().ok()?.as_millis().try_into().ok()).unwrap_or_default()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_reader_that_was_away_over_a_rotation_gets_each_byte_once() {
-        let folder = tempfile::tempdir().unwrap();
-        let (names, mut position) = (["old", "new"], Position::default());
-        let mut read = || {
-            let mut text = Vec::new();
-            let mut take = |frame| match frame {
-                Frame::Bytes { bytes, .. } => text.write_all(&bytes),
-                other => panic!("{other:?}"),
-            };
-            read_on(folder.path(), names, &mut position, &mut take).unwrap();
-            String::from_utf8(text).unwrap()
-        };
-        let [old, new] = names.map(|name| folder.path().join(name));
-        fs::write(&new, "one ").unwrap();
-        assert_eq!([read(), read()], ["one ", ""]);
-        File::options().append(true).open(&new).unwrap().write_all(b"two ").unwrap();
-        fs::rename(&new, old).unwrap();
-        fs::write(&new, "three").unwrap();
-        assert_eq!([read(), read()], ["two three", ""]);
-    }
 }

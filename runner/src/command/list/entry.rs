@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::survey::Survey;
-use crate::features::network::report;
+use crate::features::network::gist;
 use crate::features::workspace::Glance;
 use crate::features::{agent, ports, workspace};
 use crate::instance::task::{State, Task};
@@ -78,7 +78,7 @@ impl Entry {
             },
             None => Glance::of(instance, survey.has_few_clones),
         };
-        let refusals = report::refusals_since(instance, task.as_ref().map_or(record.started, |(task, _)| task.started));
+        let refusals = gist::refusals_since(instance, task.as_ref().map_or(record.started, |(task, _)| task.started));
         Self {
             id: instance.id().to_owned(),
             kept: record.kept,

@@ -1,6 +1,7 @@
 //! Reads on in what a guard writes down in a pod, over as many connections as it takes.
 
 use std::io::{self, BufRead, BufReader, PipeWriter, Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, SystemTime};
@@ -69,10 +70,10 @@ impl Cluster {
             (it.caught_up)();
         }
         // What was typed, or answered to a question of long ago, while the agent was out of reach is dropped.
-        let (keyboard, is_listened_to) = (Keyboard::default(), Arc::new(Mutex::new(it.is_new)));
+        let (keyboard, is_listened_to) = (Keyboard::default(), Arc::new(AtomicBool::new(it.is_new)));
         let (typing, listens) = (keyboard.clone(), is_listened_to.clone());
         thread::spawn(move || {
-            for line in lines.filter(|_| listens.lock().is_ok_and(|it| *it)) {
+            for line in lines.filter(|_| listens.load(Ordering::SeqCst)) {
                 let way = typing.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(PipeWriter::try_clone);
                 way.into_iter().flatten().for_each(|mut way| drop(writeln!(way, "{line}")));
             }
@@ -81,7 +82,7 @@ impl Cluster {
             if let Event::Bytes(bytes, _) = event {
                 return output.write_all(&bytes);
             }
-            *is_listened_to.lock().unwrap_or_else(PoisonError::into_inner) = matches!(event, Event::Current);
+            is_listened_to.store(matches!(event, Event::Current), Ordering::SeqCst);
             (it.caught_up)();
             Ok(())
         })

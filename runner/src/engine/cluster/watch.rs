@@ -100,7 +100,7 @@ impl Cluster {
                 behind.take();
                 return Ok(());
             };
-            if ![0, after.inode].contains(&position.inode) {
+            if position != Position::default() && !position.is_in_file_of(after) {
                 let _ = fs::rename(&current, &previous);
             }
             File::options().append(true).create(true).open(&current)?.write_all(&bytes)?;

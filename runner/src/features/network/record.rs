@@ -1,16 +1,16 @@
 //! Reads the verdicts that a gateway writes to its folder under `logs`.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use hole_compiler::bind::network::{RECORD_PREFIX, record_folder};
+use hole_compiler::pod::Position;
 use hole_compiler::verdict::{FILES, FORMAT, Unreadable, Verdict};
-use nix::fcntl::OFlag;
-use serde::{Deserialize, Serialize};
+use hole_guard::files::rotated;
 
 use crate::instance::{Instance, registry};
 use crate::store::{self, Home, Stored};
@@ -22,12 +22,6 @@ const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 pub struct Record {
     folder: PathBuf,
     pub position: Position,
-}
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Position {
-    inode: u64,
-    pub(super) offset: u64,
 }
 
 impl Stored for Position {
@@ -56,18 +50,9 @@ impl Record {
     }
 
     pub fn read_each(&mut self, mut take: impl FnMut(Verdict)) -> Result<()> {
-        // The newer file is opened first, so that a rotation in between loses no line.
-        let mut files: Vec<_> = FILES.iter().rev().filter_map(|name| open(&self.folder.join(name))).collect();
-        files.dedup_by_key(|(_, inode)| *inode);
-        if let Some(index) = files.iter().position(|(_, inode)| *inode == self.position.inode) {
-            files.truncate(index + 1);
-        }
         let mut damaged = 0;
-        for (mut file, inode) in files.into_iter().rev() {
-            if inode != self.position.inode || file.metadata()?.len() < self.position.offset {
-                self.position = Position { inode, offset: 0 };
-            }
-            file.seek(SeekFrom::Start(self.position.offset))?;
+        for (file, start) in rotated::unread(&self.folder, FILES, self.position)? {
+            self.position = start;
             let (mut lines, mut line) = (BufReader::new(file), Vec::new());
             // A line without its end is still being written.
             while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
@@ -95,22 +80,13 @@ impl Record {
     /// Adds what the gateway could not say itself. Its file may be root's, but the folder is the user's.
     pub fn append(&self, verdict: &Verdict) -> Result<()> {
         let path = self.folder.join(FILES[1]);
-        let mut file = File::options().append(true).custom_flags(UNFOLLOWED.bits()).open(&path);
+        let mut file = File::options().append(true).custom_flags(rotated::UNFOLLOWED).open(&path);
         if file.is_err() {
             let _ = fs::rename(&path, self.folder.join(FILES[0]));
             file = File::options().append(true).create_new(true).open(&path);
         }
         Ok(file?.write_all((serde_json::to_string(verdict)? + "\n").as_bytes())?)
     }
-}
-
-/// A container writes to the folder, so a name there may be a link or a pipe.
-const UNFOLLOWED: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_NONBLOCK);
-
-fn open(path: &Path) -> Option<(File, u64)> {
-    let file = File::options().read(true).custom_flags(UNFOLLOWED.bits()).open(path).ok()?;
-    let metadata = file.metadata().ok().filter(|it| it.is_file())?;
-    Some((file, metadata.ino()))
 }
 
 /// The records in a project's log folder, each with its sandbox's id, the last written last.

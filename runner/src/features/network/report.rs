@@ -6,17 +6,18 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hole_compiler::bind::network::log_folder;
 use hole_compiler::bundle::Bundle;
+use hole_compiler::pod::Position;
 use hole_compiler::value::AllowEntry;
 use hole_compiler::verdict::{self, Outcome, Refusal, StartUp, Verdict};
 use jiff::Timestamp;
 
-use super::record::{self, Position, Record};
+use super::record::{self, Record};
 use crate::instance::{Instance, notices};
 use crate::store::{self, Stored};
 use crate::ui;
 
 const MOST_SHOWN: usize = 5;
-const TIME: &str = "%FT%TZ";
+pub(super) const TIME: &str = "%FT%TZ";
 
 /// Says how much of a kept sandbox's record earlier exits have covered.
 fn told_path(instance: &Instance) -> PathBuf {
@@ -53,13 +54,6 @@ pub fn start_up(instance: &Instance) -> StartUp {
         Some(StartUp::new(own_hosts, agent.recipe.definition.unneeded_hosts.clone()))
     };
     instance.bundle().ok().and_then(of_agent).unwrap_or_default()
-}
-
-/// What the agent's work was refused since then.
-pub fn refusals_since(instance: &Instance, then: Timestamp) -> Result<Vec<Refusal>> {
-    let (mut verdicts, then) = (Record::new(record::folder_of(instance)).read()?, then.strftime(TIME).to_string());
-    verdicts.retain(|verdict| verdict.time >= then);
-    Ok(refusals_of_work(instance, verdicts))
 }
 
 fn refusals_of_work(instance: &Instance, mut verdicts: Vec<Verdict>) -> Vec<Refusal> {
