@@ -4,8 +4,12 @@
 pub const RUN_BY_HOST: &[&str] = &[
     ".hole",
     ".envrc",
-    ".mise.toml",
-    "mise.toml",
+    ".config/mise*",
+    ".mise",
+    ".mise.*toml",
+    "mise.*toml",
+    "mise/conf.d",
+    "mise/config*.toml",
     // Editors.
     ".vscode",
     "*.code-workspace",
@@ -42,7 +46,10 @@ pub const RUN_BY_HOST: &[&str] = &[
     ".gitmodules",
     ".husky",
     ".pre-commit-config.yaml",
-    "lefthook*.yml",
+    ".config/lefthook*",
+    "lefthook*.json*",
+    "lefthook*.toml",
+    "lefthook*.y*ml",
     ".lefthook*",
     // Package managers.
     ".cargo/config*",

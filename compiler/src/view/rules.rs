@@ -197,6 +197,8 @@ impl Rules {
             is_in_git: place.is_in_git || zone == Zone::Top,
             above: self.above(place, &hits, &branches, true),
             is_build_output: place.is_build_output || is_build_output,
+            // Nobody has looked at what git tracks further down.
+            builds: place.builds.filter(|_| !is_marked(Mark::Source)),
             branches,
             ..*place
         };

@@ -41,7 +41,8 @@ pub(super) fn find(
     root.build_names = names.map(|(name, _)| name.to_owned()).collect();
     for path in at_root.iter().map(PathBuf::as_path).chain(bulk.iter().copied()) {
         let is_output = ignored.contains(path) && BULK.iter().any(|name| path.ends_with(name));
-        if is_output != root.build_names.iter().any(|name| path.ends_with(name)) {
+        if is_output != root.build_names.iter().any(|name| path.ends_with(name)) || (!is_output && bulk.contains(path))
+        {
             marks.insert((path.to_owned(), if is_output { Mark::BuildOutput } else { Mark::Source }));
         }
     }

@@ -7,7 +7,7 @@
 //! refusal     why something could not be saved
 //! ```
 //!
-//! Bytes are copied only when they are about to be lost. Until then a slot says which path has them now.
+//! Bytes are copied when they are about to be lost, or move and are few. Until then a slot says which path has them.
 
 mod reader;
 
@@ -253,6 +253,11 @@ impl Journal {
     /// Keeps a copy of what the run has just put at `spot`, in place of the last one.
     pub fn keep_result(&mut self, ticket: Option<Ticket>, spot: &Spot, stat: &Stat) -> io::Result<()> {
         ticket.map_or(Ok(()), |Ticket(number)| self.folder.join(format!("bytes/{number}.after")).copy_from(spot, stat))
+    }
+
+    /// Whether so many bytes can be saved although they only move. The user may yet edit or delete their new name.
+    pub fn can_spare(&self, size: u64) -> bool {
+        size <= self.room / 100
     }
 
     /// Whether this run has put what is at `spot` where there was nothing.

@@ -18,6 +18,7 @@ mod nodes;
 mod open;
 mod owners;
 mod rename;
+mod rename_folder;
 mod watch;
 
 use std::cell::RefCell;
@@ -37,7 +38,7 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::mount::scratch;
 use crate::files::journal::Journal;
-use crate::files::{Store, Tree};
+use crate::files::{Spot, Store, Tree};
 use listing::Listings;
 use locks::Waiters;
 use nodes::{Id, Nodes};
@@ -139,12 +140,18 @@ impl Files {
         };
         files.make_way_for_grafts();
         let linked = files.view.policy.marks.iter().filter(|it| it.mark == Mark::Linked);
-        let stats = linked.filter_map(|it| files.on_host(&it.path)?.stat().ok()?);
-        // Without a time of birth, a later file could have the same identity.
-        let linked =
-            stats.filter(|it| it.born != 0 || (it.links > 1 && !it.is_folder())).map(|it| it.identity()).collect();
-        files.linked = RefCell::new(linked);
+        for spot in Vec::from_iter(linked.filter_map(|it| files.on_host(&it.path))) {
+            files.watches.add_pinned(&spot);
+            files.pin(&spot);
+        }
         Ok(files)
+    }
+
+    /// What is there now stays hidden, whatever name the host gives it.
+    fn pin(&self, spot: &Spot) {
+        // Without a time of birth, a later file could have the same identity.
+        let stat = spot.stat().ok().flatten().filter(|it| it.born != 0 || (it.links > 1 && !it.is_folder()));
+        self.linked.borrow_mut().extend(stat.map(|it| it.identity()));
     }
 
     /// The folders above a share that lies in another, as an engine would make them.

@@ -9,6 +9,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
@@ -18,6 +19,7 @@ use hole_guard::files::journal::Journal;
 use hole_guard::files::{Spot, Store, Tree};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::instance::{Instance, registry};
 use crate::store::{self, Home, Stored};
@@ -154,8 +156,11 @@ impl Archive {
         store::write_derived(&self.run_file(&run), run.to_bytes()?, 0o600).map(|()| run)
     }
 
-    /// For a command that changes the host's files, and loses nothing of them.
+    /// For a command that changes the host's files, and loses nothing of them. From here on, Ctrl-C does not stop it.
     pub fn begin_own(&self, command: &str, policy: Policy) -> Result<(Run, Journal)> {
+        for signal in [SIGHUP, SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, Arc::default())?;
+        }
         let run = self.begin(command, false, policy)?;
         let journal = Journal::create(&self.store, &run.id, u64::MAX);
         Ok((run, journal.map_err(|error| store::unwritable(&self.folder, error))?))

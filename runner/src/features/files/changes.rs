@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use hole_guard::files::journal::{Entry, Record, Stamp};
 use hole_guard::files::{Kind, Spot, Version};
+use itertools::Itertools;
 use rustix::fs::OFlags;
 use serde::Serialize;
 
@@ -69,11 +70,15 @@ impl<'a> Changes<'a> {
         let mut record =
             Record::read(&archive.store, &run.id).with_context(|| format!("cannot read the run {}", run.id))?;
         // Any git on the host writes the index again. Unless that moved a ref too, the run began with the first one.
-        let moved = record
-            .entries
-            .iter()
-            .filter(|(key, it)| it.first.is_some() && is_git_state(key) && !key.ends_with("index"));
-        let moved: BTreeSet<_> = moved.filter_map(|(key, _)| git_folder(key).map(Path::to_owned)).collect();
+        let rewritten = record.entries.iter().filter(|(key, _)| key.ends_with("index"));
+        let rewritten = rewritten.filter_map(|(key, it)| Some((git_folder(key)?, it.first.as_ref()?.at)));
+        let began = rewritten.into_grouping_map().min();
+        let is_ref = |key: &Path| (is_git_state(key) && !key.ends_with("index")) || key.ends_with("logs/HEAD");
+        let moved = record.entries.iter().filter(|(key, _)| is_ref(key)).filter_map(|(key, entry)| {
+            let (folder, began) = began.get_key_value(git_folder(key)?)?;
+            (entry.first.is_some() || entry.before.stamp.modified > *began).then(|| folder.to_path_buf())
+        });
+        let moved: BTreeSet<_> = moved.collect();
         for (key, entry) in record.entries.iter_mut().filter(|(key, _)| key.ends_with("index")) {
             if let Some(first) = entry.first.take_if(|_| git_folder(key).is_some_and(|it| !moved.contains(it))) {
                 entry.before = *first;

@@ -45,6 +45,12 @@ impl Step<'_> {
     fn is_intact(&self) -> bool {
         self.now.is_some() && self.entry.before.bytes.is_some_and(|bytes| self.entry.has() == Some(bytes))
     }
+
+    /// Whether the run changed only its time.
+    fn is_only_touched(&self) -> bool {
+        let before = self.entry.before.stamp;
+        self.is_intact() && self.entry.after().is_some_and(|it| (it.mode, it.size) == (before.mode, before.size))
+    }
 }
 
 impl<'a> Undo<'a> {
@@ -69,11 +75,19 @@ impl<'a> Undo<'a> {
             }
             let now = spot.stat().with_context(|| format!("cannot look at {}", path.display()))?;
             let step = Step { path, is_held, entry, spot, now };
-            if Stamp::of(now.as_ref()) == entry.before.stamp && changes.has_old_content(entry, &step.spot) {
+            // A folder that the run removed may be back with another mode, as after an undo that was killed.
+            let is_back = step.was() == Some(Kind::Folder)
+                && now.is_some_and(|it| it.is_folder())
+                && entry.after().is_some_and(|it| it.kind() != Some(Kind::Folder));
+            if is_back || (Stamp::of(now.as_ref()) == entry.before.stamp && changes.has_old_content(entry, &step.spot))
+            {
                 continue;
             }
             if !entry.is_as_left(now.as_ref()) && !git::is_same_index(changes, &step) {
-                undo.spared.insert(step.path, "it was changed after the run");
+                // Git gives an object that it has already a new time, on either side.
+                if !step.is_only_touched() {
+                    undo.spared.insert(step.path, "it was changed after the run");
+                }
             } else if entry.before.bytes.is_some_and(|it| !step.is_intact() && changes.source(it, &holders).is_none()) {
                 undo.spared.insert(step.path, "the run moved it, and it was changed there afterwards");
             } else {
@@ -196,7 +210,7 @@ impl<'a> Undo<'a> {
                 let harm = if step.is_intact() { size } else { 0 };
                 journal.change(spot, Harm::From(harm), || fill(&spot.open(OFlags::RDWR)?, bytes))
             }
-            _ if was == Kind::Folder => journal.change(spot, Harm::None, || spot.make_folder(0o700)),
+            _ if was == Kind::Folder => journal.change(spot, Harm::None, || spot.make_folder(mode & 0o777 | 0o700)),
             bytes => journal.change(spot, Harm::Unlinks, || {
                 spot.replace(|new| match (twin, bytes) {
                     (Some(twin), _) => twin.hard_link(new),

@@ -3,8 +3,8 @@
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::{git_user, held, refused};
-use crate::support::{User, eventually, eventually_equals};
+use super::{catch_up, git_user, held, refused};
+use crate::support::{User, eventually};
 
 /// Any git of the host's, in each folder, as an editor or a prompt would run it.
 fn run_the_hosts_git(user: &User) -> bool {
@@ -117,12 +117,9 @@ fn the_agent_and_the_host_can_take_turns_with_git() {
     sandbox.sh("cat package/.npmrc; git status --short --untracked=no").success().stdout_is("first");
     sandbox.sh("echo again >>package/.npmrc; cat package/.npmrc; git checkout -q package").stdout_is("first\nagain");
 
-    // The host's changes show a moment later, in their order.
-    let mut turns = 0..;
-    let mut hosts_turn = |script: &str| {
-        let turn = turns.next().unwrap();
-        user.sh(&format!("{script}; echo {turn} >.git/turn")).success();
-        eventually_equals(|| sandbox.sh("cat .git/turn").stdout, format!("{turn}\n"));
+    let hosts_turn = |script: &str| {
+        user.sh(script).success();
+        catch_up(&user, &sandbox);
     };
     hosts_turn("true");
 
@@ -151,6 +148,33 @@ fn the_agent_and_the_host_can_take_turns_with_git() {
     user.sh("find package moved -type f").stdout_is("package/.npmrc\nmoved/deep/code");
     user.hole("accept --yes").success();
     user.sh("test ! -e package; cat moved/.npmrc; git -C libs/lib log --format=%s").success().stdout_is("side\nfirst");
+}
+
+#[test]
+fn a_folder_with_held_folders_moves_whole_or_not_at_all() {
+    let user = git_user();
+    for path in ["a", "z", ".vscode/settings.json", ".vscode/deep/more", ".idea/tools/run", ".idea/plain"] {
+        user.write(format!("pkg/{path}"), path);
+    }
+    user.git_init();
+    user.global_settings(json!({"files": {"undoLimit": "6m"}}));
+    let sandbox = user.sandbox("");
+    let list = |top: &str| sandbox.sh(&format!("cd {top} && grep -r . | sort")).success().stdout;
+    let before = list("pkg");
+    sandbox
+        .sh("mkdir pkg/.husky; echo own >pkg/.husky/hook; git mv pkg app && test ! -e pkg && rm -r app/.husky")
+        .success();
+    assert_eq!(list("app"), before);
+    user.sh("test ! -e app/.vscode/settings.json -a -e pkg/.vscode/settings.json -a -e app/a").success();
+
+    // One of the entries would become held, and its old bytes cannot be saved.
+    user.sh("mkdir next; touch next/{a,b,c,x,y,z,.npmrc}; head -c 7M /dev/zero >next/settings.json").success();
+    catch_up(&user, &sandbox);
+    let names = || sandbox.sh("find next .claude | sort").stdout;
+    let before = names();
+    sandbox.sh("perl -e 'rename q(next), q(.claude) or print $!'").stdout_has("quota");
+    assert_eq!(names(), before);
+    user.sh("test ! -e .claude; ls next").success().stdout_is("a\nb\nc\nsettings.json\nx\ny\nz");
 }
 
 #[test]

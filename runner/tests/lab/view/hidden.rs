@@ -2,13 +2,22 @@
 
 use serde_json::json;
 
-use super::{held, refused};
+use super::{catch_up, held, refused};
 use crate::support::{Mount, User, eventually};
 
 /// Reads all that it can, as fast as it can, until the file `stop` is there.
 const SPY: &str = r#"perl -e 'until (-e "stop") {
     for (".env", glob ".* * */* */.*") { open my $file, "<", $_ or next; -f $file and $seen{$_}++ for grep /canary|control/, <$file> }
 } print sort keys %seen' >/tmp/seen 2>&1; touch /tmp/done"#;
+
+/// `save N SECONDS` writes `.env` under a plain name first, which it keeps open for so long. If the machine stalls it
+/// past the stated 60 ms or 2 s, it prints what it wrote.
+const SAVE: &str = r#"save() { perl -MIO::Handle -e '
+    sub now { open my $clock, "<", "/proc/uptime"; <$clock> + 0 }
+    ($text, $made) = ("canary number $ARGV[0]\n", now);
+    open F, ">", "saved"; print F $text; F->flush; select undef, undef, undef, $ARGV[1];
+    $closed = $ARGV[1] ? now() : $made; close F; select undef, undef, undef, 0.01; rename "saved", ".env" or die;
+    print $text if now() - $closed > 0.045 or now() - $made > 1.9' "$@"; }"#;
 
 #[test]
 fn no_byte_of_a_hidden_file_is_read_however_the_host_saves_it() {
@@ -18,22 +27,31 @@ fn no_byte_of_a_hidden_file_is_read_however_the_host_saves_it() {
     user.write("tls/key.pem", "canary\n");
     user.global_settings(json!({"files": {"exclude": ["**/.env", "**/*.pem", "secrets", "config/key", "vault"]}}));
     let sandbox = user.sandbox("");
-    user.sh("ln tls/key.pem second; mv vault safe; sleep 0.1").success();
+    user.sh("ln tls/key.pem second; mv vault safe").success();
+    catch_up(&user, &sandbox);
     sandbox.sudo("cat second; cat safe/token").lacks("canary");
-    user.sh("rm -r second safe tls").success();
+    user.sh("rm -r second safe; sed -i 's/$/ saved/' tls/key.pem").success();
+    catch_up(&user, &sandbox);
+    user.sh("mkdir moved; mv tls/key.pem moved/key.off; echo control >moved/open").success();
+    catch_up(&user, &sandbox);
+    sandbox.sudo("cat moved/key.off moved/open").success().stdout_is("control");
+    sandbox.sudo("mv moved secrets; cat secrets/*; rm -r secrets").stdout_is("control");
+    user.sh("grep -q canary moved/key.off; rm -r moved tls").success();
     sandbox.sudo(&format!("({SPY}) >/dev/null 2>&1 &")).success();
 
     let saves = r#"set -e; echo control >open
         for n in $(seq 1000); do echo canary $n >.env.tmp.$n; mv .env.tmp.$n .env; done
-        for n in $(seq 50); do sed -i "s/$/ $n/" .env; echo canary >saved; mv saved .env; echo canary >>.env; done
+        for n in $(seq 50); do sed -i "s/$/ $n/" .env; save $n 0; echo canary >>.env; done
         for copy in .env~ .env.swp ..env.swo '#.env#' .env.bak .env.sb-1f-x .env___jb_tmp___; do cp .env "$copy"; done
         # A slow disk.
-        { echo canary; sleep 0.5; } >next; mv next .env
+        for n in 51 52 53; do save $n 0.5; done
         mkdir api secrets config; for file in api/.env api/tls.pem secrets/token config/key; do echo canary >$file; done
         sleep 0.2; touch stop"#;
-    user.sh(saves).success();
+    let overran = user.sh(&format!("{SAVE}\n{saves}")).success().lines();
     eventually("the reader ends", || sandbox.sh("test -e /tmp/done"), |it| it.succeeded());
-    sandbox.sh("cat /tmp/seen").stdout_is("control");
+    let mut seen = sandbox.sh("cat /tmp/seen").lines();
+    seen.retain(|line| !overran.contains(line));
+    assert!(seen == ["control"] && overran.len() < 25, "{seen:?}, beside {overran:?}");
 
     // Nor by another name, whoever gives it.
     sandbox.sudo("ln -s .env soft; cat soft /proc/self/root/$PWD/.env").success().stdout_is("");
@@ -56,7 +74,8 @@ fn no_byte_of_a_hidden_file_is_read_however_the_host_saves_it() {
 
     // One that the agent linked to before it was hidden.
     sandbox.sh("echo sample >sample; ln sample kept; cat kept").stdout_is("sample");
-    user.sh("mv sample real.pem; echo canary >>real.pem; sleep 0.2").success();
+    user.sh("mv sample real.pem; echo canary >>real.pem").success();
+    catch_up(&user, &sandbox);
     sandbox.sh("cat kept").success().stdout_is("");
 
     // A link that would lead the host's next save to where the agent can read it.

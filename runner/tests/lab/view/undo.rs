@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::{git_user, held, snapshot};
+use super::{catch_up, git_user, held, snapshot};
 use crate::support::{User, eventually, is_podman, is_rootless};
 
 #[test]
@@ -85,6 +85,51 @@ fn undo_spares_what_was_changed_afterwards_and_takes_gits_state_back_whole_or_no
 
     user.apply("--direct", "echo plain >a").success();
     user.hole("undo --yes").code(2).stderr_has("plain mounts");
+}
+
+#[test]
+fn undo_keeps_a_commit_that_the_user_made_between_two_steps_of_the_agents() {
+    let user = git_user();
+    ["agents", "mine"].iter().for_each(|path| drop(user.write(path, "first\n")));
+    user.git_init();
+    let sandbox = user.sandbox("");
+    sandbox.sh("touch agents; git status --short; git add agents; sleep 0.1").success();
+    user.sh("echo second >mine; git commit -qam mine").success();
+    catch_up(&user, &sandbox);
+    sandbox.sh("echo second >agents; git commit -qam agent").success();
+    sandbox.finish().success();
+    user.hole("undo --yes").success();
+    user.sh("git log -1 --format=%s; git status --short; cat agents mine").stdout_is("mine\nfirst\nsecond");
+}
+
+#[test]
+fn what_the_agent_has_moved_comes_back_whatever_becomes_of_it_there() {
+    let user = git_user();
+    let paths = ["a.py", "src/old/target/A.java", "fixtures/node_modules/a/node_modules/b", "dir/file"];
+    paths.iter().for_each(|path| drop(user.write(path, "committed\n")));
+    user.git_init();
+    user.write(".gitignore", "target\nnode_modules\n");
+    paths.iter().for_each(|path| drop(user.write(path, "uncommitted\n")));
+    // This makes its folder too large to be saved as a whole.
+    user.sh("head -c 1M /dev/zero >src/old/large").success();
+    user.global_settings(json!({"files": {"undoLimit": "10m"}}));
+
+    let work = "sed -i.bak s/un// a.py; mv dir aside; git mv src/old src/new; : >src/new/target/A.java; rm -r fixtures";
+    user.apply("", work).success();
+    user.sh("rm -r a.py.bak aside").success();
+    user.hole("undo --yes");
+    assert_eq!(paths.map(|path| user.read(path)), ["uncommitted\n"; 4]);
+}
+
+#[test]
+fn an_undo_that_was_killed_is_finished_by_the_next() {
+    let user = git_user();
+    user.write("file", "committed\n");
+    user.git_init();
+    user.apply("", "rm -r file .git/refs").success();
+    user.sh("mkdir -m 700 .git/refs").success();
+    user.hole("undo --yes").success();
+    user.sh("git show HEAD:file; cat file").success().stdout_is("committed\ncommitted");
 }
 
 #[test]

@@ -35,7 +35,9 @@ impl Files {
                 |name: &std::ffi::OsStr| self.address(parent, name).is_ok_and(|it| it.verdicts.file == Guard::Hidden);
             self.names(parent).is_ok_and(|names| names.iter().any(|name| is_hidden(name)))
         };
-        let is_unfinished = is_young(now - stat.changed, MOMENT) || self.watches.is_being_written(parent, name);
+        // On a busy machine the news of it may be late.
+        let is_open = self.watches.is_being_written(parent, name).unwrap_or(self.nodes.folder(parent)?.is_followed);
+        let is_unfinished = is_open || is_young(now - stat.changed, MOMENT);
         let waits = is_young(age, MOMENT)
             || known::looks_temporary(&name.to_string_lossy())
             || (is_unfinished && is_beside_hidden());

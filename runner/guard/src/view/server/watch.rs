@@ -19,7 +19,7 @@ use super::address::{Side, state};
 use super::attributes::Answer;
 use super::nodes::{Id, ROOT};
 use super::{Files, Server, fresh};
-use crate::files::{Kind, Stat};
+use crate::files::{Kind, Spot, Stat};
 use crate::view::replay::{self, Event};
 
 /// The view's own changes are heard of too, and are cheaper to pass over in batches.
@@ -40,8 +40,10 @@ pub struct Watches {
     is_local: HashMap<u64, bool>,
     /// The names that the view has removed since the last batch but one.
     removed: [HashSet<Entry>; 2],
-    /// New files: when each was made or closed, and whether it is still open.
-    written: HashMap<Entry, (Instant, bool)>,
+    /// New names: when each was last heard of, and for how long from then its file may be unfinished.
+    written: HashMap<Entry, (Instant, Duration)>,
+    /// The hidden paths that are also known by their identity, which each save by a rename changes.
+    pinned: HashMap<(i32, OsString), Spot>,
     /// What is being replayed.
     replayed: Option<(Entry, Event)>,
 }
@@ -50,7 +52,7 @@ impl Watches {
     pub fn new() -> Self {
         let limit =
             fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").ok().and_then(|it| it.trim().parse().ok());
-        let (folders, is_local, removed, written, replayed) = Default::default();
+        let (folders, is_local, removed, written, pinned, replayed) = Default::default();
         let inotify = inotify::init(CreateFlags::CLOEXEC).ok().map(Arc::new);
         Self {
             inotify,
@@ -59,6 +61,7 @@ impl Watches {
             is_local,
             removed,
             written,
+            pinned,
             replayed,
         }
     }
@@ -73,6 +76,12 @@ impl Watches {
         let ids = self.folders.entry(watch).or_default();
         ids.extend((!ids.contains(&id)).then_some(id));
         Some(watch)
+    }
+
+    /// The root has no watch of its own, and is never forgotten.
+    pub fn add_pinned(&mut self, spot: &Spot) {
+        let watch = spot.path.parent().and_then(|folder| self.add(ROOT, &Path::new(SHARES).join(folder)));
+        self.pinned.extend(watch.zip(spot.path.file_name().map(OsStr::to_owned)).map(|key| (key, spot.clone())));
     }
 
     pub fn release(&mut self, id: Id, watches: &[i32]) {
@@ -94,9 +103,9 @@ impl Watches {
         self.removed[0].insert((parent, name.to_owned()));
     }
 
-    pub fn is_being_written(&self, parent: Id, name: &OsStr) -> bool {
-        let written = self.written.get(&(parent, name.to_owned()));
-        written.is_some_and(|(since, is_open)| *is_open || since.elapsed() < fresh::MOMENT)
+    /// For a new file. `None` if it has not been heard of yet.
+    pub fn is_being_written(&self, parent: Id, name: &OsStr) -> Option<bool> {
+        self.written.get(&(parent, name.to_owned())).map(|(since, unfinished)| since.elapsed() < *unfinished)
     }
 }
 
@@ -284,19 +293,23 @@ impl Files {
         watches.written.retain(|_, (since, _)| since.elapsed() < fresh::LONGEST);
         let has_overflowed = heard.iter().any(|it| it.2.contains(ReadFlags::QUEUE_OVERFLOW));
         for (watch, name, flags) in heard {
-            let ids = self.watches.folders.get(&watch).cloned().unwrap_or_default();
+            let mut ids = self.watches.folders.get(&watch).cloned().unwrap_or_default();
+            ids.retain(|id| *id != ROOT);
             let Some(name) = name else {
                 ids.into_iter().for_each(|id| self.expire_attributes(id));
                 continue;
             };
+            self.watches.pinned.get(&(watch, name.clone())).into_iter().for_each(|spot| self.pin(spot));
             for entry in ids.into_iter().map(|id| (id, name.clone())) {
                 if flags.contains(ReadFlags::CREATE) {
-                    self.watches.written.insert(entry.clone(), (Instant::now(), true));
+                    self.watches.written.insert(entry.clone(), (Instant::now(), fresh::LONGEST));
                 } else if let Some(it) =
                     self.watches.written.get_mut(&entry).filter(|_| flags.contains(ReadFlags::CLOSE_WRITE))
                 {
-                    *it = (Instant::now(), false);
-                } else if flags.intersects(ReadFlags::MOVED_TO | ReadFlags::MOVED_FROM | ReadFlags::DELETE) {
+                    *it = (Instant::now(), fresh::MOMENT);
+                } else if flags.contains(ReadFlags::MOVED_TO) {
+                    self.watches.written.insert(entry.clone(), (Instant::now(), Duration::ZERO));
+                } else if flags.intersects(ReadFlags::MOVED_FROM | ReadFlags::DELETE) {
                     self.watches.written.remove(&entry);
                 }
                 let place = *places.entry(entry.clone()).or_insert(entries.len());
@@ -306,7 +319,10 @@ impl Files {
                 }
             }
         }
-        entries.extend(if has_overflowed { self.everything() } else { Vec::new() });
+        if has_overflowed {
+            self.watches.pinned.values().for_each(|spot| self.pin(spot));
+            entries.extend(self.everything());
+        }
         entries
     }
 }

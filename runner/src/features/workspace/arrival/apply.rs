@@ -4,13 +4,11 @@ use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use hole_compiler::view::Policy;
 use hole_guard::files::journal::{Harm, Journal, Stamp};
 use hole_guard::files::{Kind, Spot, Stat};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::super::contents::Content;
 use super::super::project_folder;
@@ -27,9 +25,6 @@ impl Arrival<'_> {
         let take = || self.work.take(taken.clone().map(|(path, step)| (*path, step.merge.clone())));
         if self.puts().next().is_none() {
             return take().map(|()| None);
-        }
-        for signal in [SIGHUP, SIGINT, SIGTERM] {
-            signal_hook::flag::register(signal, Arc::default())?;
         }
         let (run, mut journal) = archive.begin_own(&Run::accepting(self.work.instance.id()), Policy::default())?;
         let done = archive.store.lock().map_err(Into::into).and_then(|_alone| self.write(archive, &mut journal));
