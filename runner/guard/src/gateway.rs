@@ -5,6 +5,7 @@ mod daemon;
 mod firewall;
 mod proxy;
 mod record;
+mod record_files;
 mod refused;
 mod stop;
 

@@ -1,22 +1,19 @@
 //! Writes the proxy's verdicts to the record, whose folder only root here can write.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
-use hole_compiler::pod::RECORD;
-use hole_compiler::verdict::{FILES, FORMAT, Outcome, Verdict};
+use hole_compiler::verdict::{FORMAT, Outcome, Verdict};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
+use super::record_files::{CURRENT, PREVIOUS, open};
 use super::refused::Refused;
 use super::stop::end;
 
-static PREVIOUS: LazyLock<PathBuf> = LazyLock::new(|| Path::new(RECORD).join(FILES[0]));
-static CURRENT: LazyLock<PathBuf> = LazyLock::new(|| Path::new(RECORD).join(FILES[1]));
 const MOST_BYTES: u64 = 4 << 20;
 const LONGEST_LINE: u64 = 4096;
 /// Room on the disk beyond the record's end: about a thousand verdicts.
@@ -31,10 +28,6 @@ pub fn keep(verdicts: PipeReader) {
         Err(error) if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => end("disk"),
         Err(_) => end("record"),
     });
-}
-
-pub fn open() -> io::Result<File> {
-    File::options().append(true).create(true).open(&*CURRENT)
 }
 
 fn copy(verdicts: PipeReader) -> io::Result<()> {

@@ -4,11 +4,11 @@ use std::io::Write;
 
 use hole_compiler::verdict::Verdict;
 
-use super::record;
+use super::record_files;
 
 pub fn note_stop(daemon: &str) {
     let verdict = Verdict::stopped(jiff::Timestamp::now().strftime("%FT%TZ").to_string(), daemon);
-    if let (Ok(mut file), Ok(line)) = (record::open(), serde_json::to_string(&verdict)) {
+    if let (Ok(mut file), Ok(line)) = (record_files::open(), serde_json::to_string(&verdict)) {
         let _ = file.write_all((line + "\n").as_bytes());
     }
 }
