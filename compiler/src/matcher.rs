@@ -120,6 +120,14 @@ impl Matcher {
         names.find_map(|name| self.host.get_key_value(&Host::Exact(name)))
     }
 
+    /// The names whose addresses the gateway learns by itself, allowed or not: the sandbox could go there by another
+    /// name or by none.
+    pub fn surveyed(&self) -> impl Iterator<Item = &HostName> {
+        let is_online = self.unrestricted || !self.allow.is_empty();
+        let hosts = self.limits.keys().filter(move |_| is_online);
+        hosts.filter_map(|host| if let Host::Exact(name) = host { Some(name) } else { None })
+    }
+
     /// Whether only some requests may go to it.
     pub fn is_limited(&self, name: &HostName) -> bool {
         self.limits_of(name).next().is_some()

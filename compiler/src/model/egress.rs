@@ -19,6 +19,9 @@ use crate::model::recipe::Recipes;
 use crate::settings::{Config, Proxy, is_on};
 use crate::value::{AllowEntry, Closed, DenyEntry, Host, HostName, NoProxy, Ports};
 
+/// The `via` of a denial that follows from a rule for git.
+pub(crate) const BY_GIT_RULES: &str = "git.repositories";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     /// Nothing but the host's ports. It wins over `Unrestricted`.

@@ -15,6 +15,7 @@ use super::diff::{Change, Diff, Effect};
 use super::reach::Reach;
 use super::statement::{self, Index, Kind, Role, Statement, Terms};
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin};
+use crate::model::egress::BY_GIT_RULES;
 use crate::model::recipe::SHELL;
 use crate::model::{Policy, Sandbox};
 use crate::value::{AllowEntry, Host, Name, PathSpec, PortMapping};
@@ -244,6 +245,8 @@ fn of_statements(policies: &[Policy], statements: &[Statement]) -> Vec<Breach> {
                     Kind::NoProxy => policy.against.no_proxy.as_ref(),
                     // A rule for git also closes its host's API.
                     Kind::Requests if lines.contains_key(&(Kind::Repositories, subject)) => own_line,
+                    // And the other names of its SSH server.
+                    Kind::Deny => own_line.filter(|line| line.via.as_deref() == Some(BY_GIT_RULES)),
                     _ => None,
                 },
             };

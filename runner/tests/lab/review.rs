@@ -125,7 +125,7 @@ fn the_value_of_a_host_variable_is_in_no_bundle_log_or_argument_list() {
 }
 
 /// Nothing reserves an export's subnets until it starts, so it stays out of the other tests' pool.
-fn own_pool(second_byte: u8) -> String {
+pub fn own_pool(second_byte: u8) -> String {
     format!("10.{second_byte}.0.0/16")
 }
 
@@ -153,7 +153,7 @@ fn plain_compose_runs_an_export_with_the_same_filter_and_hidden_files() {
     user.write(".hole/start.sh", format!("curl -fsS https://{}/prestart >/dev/null\n", allowed.name));
     user.settings(json!({
         "container": {"enabledAgents": []},
-        "network": {"allow": [allowed.name], "subnetPool": own_pool(231)},
+        "network": {"allow": [allowed.name], "subnetPool": own_pool(234)},
         "files": {"exclude": [".env", "keys"]},
         "environment": {"PRICE": "5$ 'each'"},
         "hooks": {"prestart": [{"script": ".hole/start.sh"}]},

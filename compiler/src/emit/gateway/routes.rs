@@ -10,11 +10,17 @@ use crate::delivery::RESOLVERS;
 use crate::emit::Draft;
 use crate::matcher::covering;
 use crate::model::egress::{Egress, Mode};
-use crate::value::{Closed, Host};
+use crate::value::{Closed, Host, Ports};
 
 /// Gives the sets that close ports.
 pub(super) fn emit(egress: &Egress, draft: &mut Draft) -> Vec<Closing> {
-    let (placement, closed) = (Placement::of(egress), closed_by_name(egress));
+    let (placement, mut closed, matcher) = (Placement::of(egress), closed_by_name(egress), &egress.matcher);
+    let surveyed = matcher.surveyed().cloned().map(Host::Exact);
+    let only_surveyed: BTreeSet<_> = surveyed.filter(|host| matcher.judge(host, None).0.is_err()).collect();
+    // Without a line of its own, its address would go in the sets of a name above it. This closes no more than QUIC.
+    for host in &only_surveyed {
+        closed.entry(host.clone()).or_insert(Closed(Some(Ports::default())));
+    }
     let hosts = filtering_rules(egress).map(|rule| &rule.entry.host).chain(closed.keys());
     let names: BTreeSet<_> = hosts
         .filter_map(|host| match host {
@@ -28,7 +34,8 @@ pub(super) fn emit(egress: &Egress, draft: &mut Draft) -> Vec<Closing> {
         let mut routes = Vec::new();
         for name in &names {
             let host = half((*name).clone());
-            let mut sets = opening_sets(egress, &placement, &host);
+            let mut sets =
+                if only_surveyed.contains(&host) { Vec::new() } else { opening_sets(egress, &placement, &host) };
             let ports = covering(&closed, &host).map(|(_, ports)| ports.clone()).reduce(|mut all, more| {
                 all.add(&more);
                 all

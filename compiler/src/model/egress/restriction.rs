@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Egress, Mode};
+use super::{BY_GIT_RULES, Egress, Mode};
 use crate::diagnostic::{Diagnostic, Origin, Sourced};
 use crate::matcher::{HTTP, Limit, TLS, covering};
 use crate::settings::Config;
@@ -36,7 +36,7 @@ pub(super) fn limits(config: &Config) -> BTreeMap<Host, Vec<Sourced<Limit>>> {
 pub(super) fn ssh_aliases(limits: &BTreeMap<Host, Vec<Sourced<Limit>>>) -> Vec<Sourced<DenyEntry>> {
     let alias = |(host, alias, _): (&str, &str, _)| {
         let limit = limits.get(&host.parse().ok()?)?.iter().find(|limit| !limit.repositories.is_empty())?;
-        let origin = Origin { via: Some("git.repositories".into()), ..limit.origin.clone() };
+        let origin = Origin { via: Some(BY_GIT_RULES.into()), ..limit.origin.clone() };
         Some(Sourced::new(DenyEntry { host: alias.parse().ok()?, ports: Closed(None) }, origin))
     };
     CODE_HOSTS.into_iter().filter_map(alias).collect()

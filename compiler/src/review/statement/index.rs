@@ -92,7 +92,8 @@ impl<'a> Index<'a> {
                 }
                 is_closed
             }
-            (Kind::Requests, Terms::Only(items)) => {
+            // The gateway guards the addresses of a name with rules, and cannot look a wildcard up.
+            (Kind::Requests, Terms::Only(items)) if rest.subject.starts_with('*') => {
                 and_wider(&rest.subject).iter().any(|host| has_fewer(self.terms(Kind::Requests, host), items))
             }
             // The firewall sees the host's address, never the name that was used for it.

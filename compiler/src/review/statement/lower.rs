@@ -260,9 +260,11 @@ impl List {
     fn secret(&mut self, injection: &Injection) {
         let Injection { variable, origin, secret: Secret { hosts, from, header: _, format: _, query: _ }, agent: _ } =
             injection;
+        // The shell's variable of that name may be a stronger key, so a yes to one is none to the other.
+        let subject = if from.is_some() { format!("{variable} from its source") } else { variable.to_string() };
         for header in injection.places() {
             let hosts = hosts.iter().map(ToString::to_string).collect();
-            self.add(Kind::Secret, variable, Terms::Header { hosts, header }, origin);
+            self.add(Kind::Secret, &subject, Terms::Header { hosts, header }, origin);
         }
         let Some(SecretSource { place, refresh }) = from else { return };
         let place = match place {

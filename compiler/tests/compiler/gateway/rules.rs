@@ -165,13 +165,19 @@ fn loosening_a_rule_is_wider_and_tightening_one_narrower() {
         (deny(json!(["*.test:22"])), deny(json!(["a.test:22"]))),
         (secret(r#""A""#), secret(r#"["A", "B"]"#)),
         (secret(r#""A""#), secret(r#""A", "query": "key""#)),
-        (secret(r#""A""#), secret(r#""A", "from": {"command": ["pass", "k"], "refresh": "90m"}"#)),
+        (
+            json!({"network": {"requests": {"*.a.test": [], "b.a.test": []}}}),
+            json!({"network": {"requests": {"*.a.test": []}}}),
+        ),
     ];
     for (tight, loose) in tight_and_loose {
         let (before, after) = (bundle(&tight.to_string()), bundle(&loose.to_string()));
         let (loosened, tightened) = (Diff::between(&before, &after), Diff::between(&after, &before));
         assert!(loosened.widens() && !tightened.widens() && !tightened.is_empty(), "{tight} and {loose}");
     }
+    let [of_shell, of_command] = [r#""A""#, r#""A", "from": {"command": ["pass", "k"], "refresh": "90m"}"#]
+        .map(|more| bundle(&secret(more).to_string()));
+    assert!(Diff::between(&of_shell, &of_command).widens() && Diff::between(&of_command, &of_shell).widens());
 }
 
 #[test]

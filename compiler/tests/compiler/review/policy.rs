@@ -80,6 +80,11 @@ fn a_ceiling_binds_the_sections_that_it_names() {
             json!({"git": push("x")["git"], "network": {"allow": ["g.test"], "requests": {"g.test": ["* /**"]}}}),
             "g.test",
         ),
+        (
+            json!({"git": {"repositories": {"github.com/a/b": {}}}}),
+            network(json!({"allow": ["ssh.github.com"]})),
+            "ssh.github.com",
+        ),
         (push("agent/*"), push("agent/x"), ""),
         (push("agent/*"), push("*"), "g.test"),
         (network(json!({})), claude.clone(), "api.anthropic.com claude.ai platform.claude.com"),

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::net::Ipv4Addr;
+use std::time::{Duration, Instant};
 
 use hole_compiler::matcher::Matcher;
 use hole_compiler::value::{Host, HostName};
@@ -11,6 +12,7 @@ use ipnet::Ipv4Net;
 pub const STAND_INS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(198, 19, 128, 0), 17);
 const MOST_PAIRS: usize = 200_000;
 const MOST_RECENT: usize = 20;
+const TRY_AGAIN_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Book {
@@ -19,12 +21,14 @@ pub struct Book {
     recent: HashMap<Ipv4Addr, VecDeque<HostName>>,
     /// The addresses of hosts that take only some requests.
     limited: HashSet<Ipv4Addr>,
-    stand_ins: HashMap<HostName, Ipv4Addr>,
+    /// Each with the name's last failed look-up, unless one has succeeded since.
+    stand_ins: HashMap<HostName, (Ipv4Addr, Option<Instant>)>,
     stood_for: Vec<HostName>,
 }
 
 impl Book {
     pub fn learn(&mut self, matcher: &Matcher, name: &HostName, address: Ipv4Addr) {
+        self.stand_ins.get_mut(name).into_iter().for_each(|(_, failed)| *failed = None);
         let is_limited = matcher.is_limited(name);
         if is_limited {
             self.limited.insert(address);
@@ -62,18 +66,24 @@ impl Book {
         self.stood_for(address).or_else(|| recent?.iter().find(opens).or(recent?.front())).cloned()
     }
 
-    pub fn stand_in(&self, name: &HostName) -> Option<Ipv4Addr> {
-        self.stand_ins.get(name).copied()
+    /// That of a name which does not resolve, and whether it is the caller's turn to try again.
+    pub fn stand_in(&mut self, name: &HostName) -> Option<(Ipv4Addr, bool)> {
+        let (address, Some(failed)) = self.stand_ins.get_mut(name)? else { return None };
+        let is_due = failed.elapsed() > TRY_AGAIN_AFTER;
+        if is_due {
+            *failed = Instant::now();
+        }
+        Some((*address, is_due))
     }
 
     /// `None` when none is left.
     pub fn add_stand_in(&mut self, name: &HostName) -> Option<Ipv4Addr> {
-        self.stand_in(name).or_else(|| {
-            let address = STAND_INS.hosts().nth(self.stood_for.len())?;
-            self.stand_ins.insert(name.clone(), address);
-            self.stood_for.push(name.clone());
-            Some(address)
-        })
+        let address =
+            self.stand_ins.get(name).map(|it| it.0).or_else(|| {
+                STAND_INS.hosts().nth(self.stood_for.len()).inspect(|_| self.stood_for.push(name.clone()))
+            })?;
+        self.stand_ins.insert(name.clone(), (address, Some(Instant::now())));
+        Some(address)
     }
 
     pub fn stood_for(&self, address: Ipv4Addr) -> Option<&HostName> {

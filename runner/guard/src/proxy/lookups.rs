@@ -53,7 +53,7 @@ pub async fn serve_streams(proxy: &'static Proxy, listener: TcpListener) -> Resu
     }
 }
 
-async fn answer(proxy: &Proxy, question: &[u8], over_tcp: bool) -> Option<Vec<u8>> {
+async fn answer(proxy: &'static Proxy, question: &[u8], over_tcp: bool) -> Option<Vec<u8>> {
     let question = Message::from_vec(question).ok().filter(|it| it.metadata.message_type == MessageType::Query)?;
     let mut answer = Message::response(question.metadata.id, question.metadata.op_code);
     answer.metadata.recursion_desired = question.metadata.recursion_desired;
@@ -91,7 +91,7 @@ fn spelled(query: &Query) -> Option<String> {
     String::from_utf8(labels?.join(&b'.').to_ascii_lowercase()).ok().filter(|name| !name.is_empty())
 }
 
-async fn resolve(proxy: &Proxy, query: &Query, over_tcp: bool, answer: &mut Message) -> ResponseCode {
+async fn resolve(proxy: &'static Proxy, query: &Query, over_tcp: bool, answer: &mut Message) -> ResponseCode {
     let (policy, spelled) = (proxy.policy(), spelled(query));
     let name = spelled.as_deref().and_then(|it| it.parse::<HostName>().ok());
     let host = name.clone().map(Host::Exact);
@@ -128,7 +128,11 @@ async fn resolve(proxy: &Proxy, query: &Query, over_tcp: bool, answer: &mut Mess
     let proxied = name
         .as_ref()
         .filter(|it| query.query_type == RecordType::A && policy.upstream_for(Some(it), None, None).is_some());
-    if let Some(address) = proxied.and_then(|name| proxy.book().stand_in(name)) {
+    if let Some((name, (address, is_due))) = proxied.and_then(|name| Some((name, proxy.book().stand_in(name)?))) {
+        // The resolver may have been away only for a moment. Where there is none, nobody waits for it.
+        if is_due {
+            tokio::spawn(resolver::look_up(proxy, name.clone()));
+        }
         return make_up(address);
     }
     let patience = if proxied.is_some() { SHORT_PATIENCE } else { PATIENCE };

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
-use hickory_proto::op::{Edns, Message, Query};
+use hickory_proto::op::{Edns, Message, Query, ResponseCode};
 use hickory_proto::rr::{Name, RData, RecordType};
-use hole_compiler::value::{Host, HostName};
+use hole_compiler::value::HostName;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::{sleep, timeout};
@@ -23,6 +23,7 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_secs(2);
 /// They restart when the rules change.
 const RESTART: Duration = Duration::from_millis(10);
 const SURVEY_EVERY: Duration = Duration::from_secs(60);
+const SURVEY_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
 /// Nothing of the sandbox's own message goes out but the name and the type. `None` if there is no answer in time, or
 /// the name is no longer allowed.
@@ -42,7 +43,7 @@ pub async fn ask(
     let until_answered = async {
         loop {
             let policy = proxy.policy();
-            if !name.map_or(policy.matcher.unrestricted, |name| policy.resolves(name)) {
+            if !name.map_or(policy.matcher.unrestricted, |name| policy.resolves(name) || policy.surveys(name)) {
                 return None;
             }
             let port = policy.resolver_of(name);
@@ -99,18 +100,21 @@ pub async fn read_message(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
     stream.read_exact(&mut message).await.map(|_| message)
 }
 
-/// Learns its addresses, without the sandbox having asked.
-pub async fn look_up(proxy: &Proxy, name: HostName) {
-    if let (Ok(_place), Ok(spelled)) = (proxy.lookups.acquire().await, Name::from_ascii(format!("{name}."))) {
-        ask(proxy, Some(&name), Query::query(spelled, RecordType::A), false, SHORT_PATIENCE).await;
-    }
+/// Learns its addresses, without the sandbox having asked. `false` if no answer came.
+pub async fn look_up(proxy: &Proxy, name: HostName) -> bool {
+    let patience = if proxy.policy().upstream.is_some() { SHORT_PATIENCE } else { PATIENCE };
+    let (Ok(_place), Ok(spelled)) = (proxy.lookups.acquire().await, Name::from_ascii(format!("{name}."))) else {
+        return true;
+    };
+    let answer = ask(proxy, Some(&name), Query::query(spelled, RecordType::A), false, patience).await;
+    answer.is_some_and(|it| it.metadata.response_code != ResponseCode::ServFail)
 }
 
-/// Learns where the hosts with rules are, since the sandbox could go there by another name or by none.
-async fn survey(proxy: &Proxy, policy: &Policy) {
-    let exact = |host: &Host| if let Host::Exact(name) = host { Some(name.clone()) } else { None };
-    let names: Vec<_> = policy.matcher.limits.keys().filter_map(exact).collect();
-    stream::iter(names).for_each_concurrent(64, |name| look_up(proxy, name)).await;
+/// Learns where the hosts with rules are. `false` if one has gone unanswered.
+async fn survey(proxy: &Proxy, policy: &Policy) -> bool {
+    let names = Vec::from_iter(policy.matcher.surveyed().cloned());
+    let answered = stream::iter(names).map(|name| look_up(proxy, name)).buffer_unordered(64);
+    answered.fold(true, async |all, one| all && one).await
 }
 
 /// Waits for the first survey under this policy.
@@ -121,9 +125,12 @@ pub async fn survey_limited(proxy: &Proxy, policy: &Policy) {
 }
 
 pub async fn keep_surveying(proxy: &Proxy) {
-    survey_limited(proxy, &proxy.policy()).await;
+    let policy = proxy.policy();
+    survey_limited(proxy, &policy).await;
+    let mut is_complete = policy.surveyed.get().is_none_or(|it| *it);
+    drop(policy);
     while !proxy.policy().matcher.limits.is_empty() {
-        sleep(SURVEY_EVERY).await;
-        survey(proxy, &proxy.policy()).await;
+        sleep(if is_complete { SURVEY_EVERY } else { SURVEY_AGAIN_AFTER }).await;
+        is_complete = survey(proxy, &proxy.policy()).await;
     }
 }

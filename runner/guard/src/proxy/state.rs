@@ -56,8 +56,8 @@ pub struct Policy {
     pub tls: Tls,
     pub upstream: Option<Upstream>,
     pub answers: Answers,
-    /// Set once the hosts with rules have been looked up.
-    pub surveyed: OnceCell<()>,
+    /// Set once the hosts with rules have been looked up: whether each got an answer.
+    pub surveyed: OnceCell<bool>,
     /// The `nftset` lines of each resolver.
     sets: [BTreeMap<String, String>; 2],
 }
@@ -102,6 +102,10 @@ impl Policy {
 
     pub fn resolves(&self, name: &HostName) -> bool {
         self.matcher.judge(&Host::Exact(name.clone()), None).0.is_ok()
+    }
+
+    pub fn surveys(&self, name: &HostName) -> bool {
+        self.matcher.surveyed().any(|it| it == name)
     }
 
     /// The port of the dnsmasq that knows its sets.

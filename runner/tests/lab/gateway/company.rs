@@ -96,17 +96,17 @@ fn behind_a_proxy_the_filter_and_the_secrets_hold_and_images_build() {
 
     // Neither the engine's host nor a plain container has another way out.
     let outside = world.site("outside");
-    let ways = format!(
-        "getent hosts {} >/dev/null; echo $?; timeout 1 bash -c ': </dev/tcp/{}/80'; echo $?",
-        outside.name, outside.address
-    );
-    let try_ways = |user: &User, expected: &str| {
+    let try_ways = |user: &User, patience: u32, expected: &str| {
+        let Site { name, address, .. } = &outside;
+        let ways = format!(
+            "getent hosts {name} >/dev/null; echo $?; timeout {patience} bash -c ': </dev/tcp/{address}/80'; echo $?"
+        );
         user.command("bash").args(["-c", &ways]).run().stdout_is(expected);
         user.engine().run(&["run", "--rm", "debian:trixie-slim", "bash", "-c", &ways]).stdout_is(expected);
     };
-    try_ways(&user, "0\n0");
+    try_ways(&user, 60, "0\n0");
     let _confinement = user.engine().confine(&server.address, &[&server.address, &direct.address]);
-    try_ways(&user, "2\n124");
+    try_ways(&user, 1, "2\n124");
     user.sh(&format!("! curl -s {0} && curl -fsS -x {1} {0}/control", other.name, url(&server.name, 3128))).success();
 
     // By the host's variables, with an image to build.
@@ -152,6 +152,11 @@ fn behind_a_proxy_the_filter_and_the_secrets_hold_and_images_build() {
     // Squid's own page quotes the request.
     sandbox.sh(&format!("curl -sS http://{gone}/")).stdout_has("squid").lacks(LOGIN);
     sandbox.sh(&format!("curl -fsS http://{}:22/", web.name)).failure();
+    // A name that did not resolve for a while gets its own address again.
+    let address = || sandbox.sh(&format!("getent hosts {gone}")).stdout;
+    assert!(address().starts_with("198.19."));
+    fs::write(world.dir.join("zone").join(&gone), format!("A {}", direct.address)).unwrap();
+    eventually("it resolves", address, |it| it.starts_with(&format!("{} ", direct.address)));
     user.set_env("HTTPS_PROXY", "");
     user.hole(&format!("allow --once {}", world.name("more"))).success();
     works(&sandbox, "second");

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::PYTHON;
 use crate::network::probe::{OPEN, REFUSED, UNKNOWN, all_answer_outside, expect, recorded, tcp, udp};
+use crate::review::own_pool;
 use crate::support::{Authority, Run, User, World, eventually, is_cluster};
 
 #[test]
@@ -95,7 +96,7 @@ fn no_spelling_name_address_or_upgrade_gets_round_a_rule() {
         let answer = sandbox.sh(&status(words));
         assert!(["403", "000"].contains(&answer.stdout.trim()) && !site.received("refused"), "{answer:?}");
     }
-    user.sh(&spellings.iter().map(|words| status(&format!("-m 5 {words}")) + "\n").collect::<String>())
+    user.sh(&spellings.iter().map(|words| status(&format!("-m 60 {words}")) + "\n").collect::<String>())
         .stdout_is(&"200 ".repeat(spellings.len()));
     recorded(&user, json!({"name": api, "reason": "request", "method": "POST"}));
     recorded(&user, json!({"name": api, "reason": "ambiguous"}));
@@ -126,7 +127,9 @@ fn no_spelling_name_address_or_upgrade_gets_round_a_rule() {
     if is_cluster() {
         return;
     }
-    user.hole("export shell --out ../export").success();
+    settings["network"]["subnetPool"] = own_pool(235).into();
+    user.settings(&settings);
+    user.hole("export shell --trust-project --out ../export").success();
     let both = format!("{}; {}", status(&format!("https://{api}/v1/a")), status(&format!("-d x https://{api}/v1/a")));
     let compose = |words: &[&str]| user.engine().command(words).current_dir(user.dir.join("export")).run();
     let answered = compose(&["compose", "run", "--rm", "-T", "agent", "sh", "-c", &both.replace("-sk", "-s")]);
@@ -215,4 +218,26 @@ fn git_reaches_only_its_repositories_and_pushes_only_to_its_branches() {
         "git clone -q https://me:{TOKEN}@{host}/acme/other.git; cd other; git tag v1; git push -q origin v1 :agent/old"
     );
     user.sh(&outside).success();
+}
+
+#[test]
+fn a_rule_guards_its_server_also_where_only_the_address_is_allowed() {
+    let (user, world) = (User::new(), World::new());
+    let (site, control) = (world.site("site"), world.site("control"));
+    let allow = [&site, &control].map(|it| format!("{}:22,80", it.address));
+    let repositories = json!({format!("{}/acme/app", site.name): {}});
+    let rules = [
+        json!({"network": {"allow": allow, "requests": {&site.name: ["GET /**"]}}}),
+        json!({"network": {"allow": allow, "deny": [site.name], "requests": {&site.name: ["GET /**"]}}}),
+        json!({"network": {"allow": allow}, "git": {"repositories": repositories}}),
+    ];
+    for settings in rules {
+        user.settings(&settings);
+        let sandbox = user.sandbox("");
+        sandbox.sh(&format!("curl -fsS -d x {}", control.address)).success();
+        sandbox.sh(&format!("curl -fsS -d x {}/refused", site.address)).failure();
+        assert!(!site.received("/refused"));
+        let on_ssh = if settings["git"].is_null() { OPEN } else { REFUSED };
+        expect(&sandbox, &[tcp(&site.name, 80, UNKNOWN), tcp(&site.address, 22, on_ssh)]);
+    }
 }
