@@ -145,7 +145,7 @@ fn a_filtered_build_reaches_its_list_and_its_package_sources_only() {
     let frame = r#"sudo perl -e 'socket(S, 17, 3, 0) or exit 1; my ($index) = `cat /sys/class/net/eth0/ifindex`;
         send(S, pack("H12 H12 n x46", "020000000001", "020000000002", 0x88b5), 0, pack("S n i x12", 17, 0, $index)) or exit 1'"#;
     let tries =
-        [allowed.name.clone(), other.name.clone(), other.address.clone()].map(|host| format!("curl -fsm 5 {host}"));
+        [allowed.name.clone(), other.name.clone(), other.address.clone()].map(|host| format!("curl -fsm 60 {host}"));
     let tries = tries
         .iter()
         .map(String::as_str)

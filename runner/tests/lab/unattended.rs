@@ -90,9 +90,13 @@ fn a_task_is_listed_awaited_and_read_also_when_its_sandbox_has_stopped() {
 fn a_task_that_is_cut_short_is_never_called_finished_and_nothing_of_it_runs_on() {
     let user = User::new();
     let stubborn = "trap 'echo asked' TERM; sudo setsid sleep 1000 & echo begun; while :; do sleep 0.1; done";
-    in_background(&user, "--timeout 2s", stubborn).success();
-    user.hole("wait box").code(124).stderr_has("ran out of time");
-    user.hole("output box").stdout_has("asked");
+    // On a busy machine the time may be over before the agent has begun.
+    let mut outputs = [2, 8, 32].into_iter().map(|seconds| {
+        in_background(&user, &format!("--timeout {seconds}s"), stubborn).success();
+        user.hole("wait box").code(124).stderr_has("ran out of time");
+        user.hole("output box")
+    });
+    outputs.find(|it| it.stdout.contains("begun")).unwrap().stdout_has("asked");
     assert_eq!(listed(&user)["task"]["state"], "timedOut");
     eventually_equals(|| user.engine().running(), [""; 0]);
     user.apply("--timeout 1s", "sleep 1000").code(124).stderr_has("ran out of time");

@@ -14,6 +14,8 @@ use crate::ui::log;
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// From SIGTERM to the sandbox's halt.
 const GRACE: Duration = Duration::from_secs(5);
+/// A busy engine is slow over it, and the agent can make it hang.
+const ASKING_TAKES_AT_MOST: Duration = Duration::from_secs(15);
 const KEEPER_ENDS_WITHIN: Duration = Duration::from_secs(3);
 
 /// An error is the reason to halt the sandbox. Only that ends all that an agent may have started.
@@ -25,8 +27,10 @@ pub(super) fn watch(instance: &Instance, watch: &Watch) -> Result<()> {
             Some((Task { output: Some(_), .. }, State::Working | State::Interrupted { at: None }))
                 if instance.goes_on() => {}
             Some((task, _)) if task.is_overdue() => {
-                let (asked, instance) = (Instant::now(), instance.clone());
-                thread::spawn(move || ask_to_end(&instance));
+                let (begun, instance) = (Instant::now(), instance.clone());
+                let asking = thread::spawn(move || ask_to_end(&instance));
+                while !asking.is_finished() && begun.elapsed() < ASKING_TAKES_AT_MOST && watch.wait(LOOK_EVERY) {}
+                let asked = Instant::now();
                 while asked.elapsed() < GRACE && watch.wait(LOOK_EVERY) {}
                 bail!(OUT_OF_TIME);
             }
@@ -43,7 +47,7 @@ pub(super) fn watch(instance: &Instance, watch: &Watch) -> Result<()> {
 fn ask_to_end(instance: &Instance) {
     let user = format!("{}:{}", instance.record.user.uid, instance.record.user.gid);
     let kill = Exec { user, ..Exec::as_root(instance.container(AGENT), &["bash", "-c", "kill -s TERM -1"]) };
-    instance.engine.output(&kill, Some(GRACE)).map_or_else(log::debug, drop);
+    instance.engine.output(&kill, Some(ASKING_TAKES_AT_MOST)).map_or_else(log::debug, drop);
 }
 
 /// So that the output is whole and the task has its end when `hole stop` returns.

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{KEY, Model, user_with_agents, with_key};
+use crate::review::own_pool;
 use crate::support::{Sandbox, User};
 
 const HOSTS: [&str; 8] = [
@@ -202,7 +203,8 @@ fn a_stored_login_serves_two_sandboxes_at_once_and_an_export() {
     }
     assert!(user.read(&real).contains("1//REAL-"));
 
-    user.hole("export shell --out ../export").success();
+    user.settings(json!({"network": {"subnetPool": own_pool(236)}}));
+    user.hole("export shell --trust-project --out ../export").success();
     let script = format!("curl -fsS {TOKEN} {} && claude -p hello && {SEARCH}", refreshing(CLAUDE_LOGIN));
     let compose =
         |words: &[&str]| user.command("docker").arg("compose").args(words).current_dir(user.path("../export"));

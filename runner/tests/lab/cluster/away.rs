@@ -30,7 +30,7 @@ fn a_clone_is_worked_on_overnight_reviewed_stopped_and_resumed() {
     user.write("file", "uncommitted\n");
     let task = format!(
         "cat file; until [ -e /tmp/night ]; do sleep 0.1; done; curl -s {}; echo kept >~/note
-         git -c user.name=a -c user.email=a@a.test commit -qam work; echo more >new; echo done; touch /tmp/over; exit 3",
+         git -c user.name=a -c user.email=a@a.test commit -qam work; echo more >new; echo done; exit 3",
         site.name
     );
     user.apply("--name a --clone --with-changes --background", &task).success();
@@ -41,7 +41,7 @@ fn a_clone_is_worked_on_overnight_reviewed_stopped_and_resumed() {
     );
 
     switch_off(&user);
-    cluster.exec("a", "agent", "touch /tmp/night; until [ -e /tmp/over ]; do sleep 0.1; done; sleep 0.3").success();
+    cluster.exec("a", "agent", "touch /tmp/night; until [ -L /var/lib/hole-task/*/end ]; do sleep 0.1; done").success();
     let morning = listed(&user, "a");
     assert_eq!((&morning["state"], &morning["task"]["exitCode"]), (&json!("running"), &json!(3)), "{morning}");
     assert_eq!((&morning["refused"], &morning["filesChanged"]), (&json!([site.name]), &json!(1)));

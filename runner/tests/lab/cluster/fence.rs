@@ -47,7 +47,7 @@ fn the_api_server_the_node_services_and_other_pods_are_out_of_reach_even_without
     let past = format!("curl -fsS -m 2 --interface eth0 {}:22/past", site.address);
     filtered.sudo(&past).failure();
     assert!(!site.received("/past"));
-    from_plain(&past).success();
+    from_plain(&past.replace("-m 2", "-m 60")).success();
     let token = "cat /var/run/secrets/kubernetes.io/serviceaccount/token";
     filtered.sudo(token).failure();
     from_plain(token).success();

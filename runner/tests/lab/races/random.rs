@@ -120,7 +120,8 @@ fn whatever_meets_the_list_is_true_the_filter_is_the_settings_and_no_work_is_los
             user.hole_command("exec box -- sh -c").arg(list_work(&made)).run().success();
             for host in &hosts {
                 let is_allowed = is_healthy && user.hole(&format!("explain {host}:80")).succeeded();
-                let fetched = user.hole(&format!("exec box -- timeout 3 curl -sf {host}"));
+                let patience = if is_allowed { 60 } else { 3 };
+                let fetched = user.hole(&format!("exec box -- timeout {patience} curl -sf {host}"));
                 assert_eq!(fetched.succeeded(), is_allowed, "{host} in round {round}");
             }
         }

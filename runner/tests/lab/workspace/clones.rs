@@ -38,7 +38,7 @@ fn three_clones_work_at_once_apart_and_their_branches_arrive() {
         for (name, own) in names.iter().zip(&addresses) {
             let others = addresses.iter().filter(|address| *address != own);
             let tries: String = others.map(|it| format!("({} && echo reached {it}) & ", connect(it))).collect();
-            let script = format!("{}; {tries} wait", connect(&format!("{}/80", site.name)));
+            let script = format!("sudo bash -c '</dev/tcp/{}/80'; {tries} wait", site.name);
             let user = &user;
             scope.spawn(move || inside(user, name, &script).success().stdout_is(""));
         }
@@ -151,7 +151,7 @@ fn a_stopped_clone_returns_with_its_files_and_its_filter() {
     let user = with_repository(user);
     user.apply("--name a --clone --branch topic", "echo draft >draft; sudo touch /opt/installed").success();
 
-    let running = listed(&user, "a");
+    let running = eventually("the branch is known", || listed(&user, "a"), |it| !it["branch"].is_null());
     for (key, value) in [("state", "running"), ("health", "ok"), ("branch", "topic"), ("egress", "filtered")] {
         assert_eq!(running[key], value, "{running:#}");
     }
