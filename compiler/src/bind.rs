@@ -44,6 +44,7 @@ use crate::bundle::Bundle;
 use crate::delivery::Delivery;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::model::Sandbox;
+use crate::settings::Reliance;
 use crate::spec::{GATEWAY, SIDECAR, Strings};
 use crate::value::{Expansion, Name};
 
@@ -65,8 +66,12 @@ pub struct Binding<'a> {
     pub hole_home: &'a str,
     /// The sandbox's own folder in the hole home. It goes when the sandbox is removed.
     pub folder: &'a str,
-    /// The host's variables.
+    /// The host's variables, with those of `--env` and `--env-file`.
     pub variables: &'a Strings,
+    /// Without those, which are for the sandbox and which an agent may have written.
+    pub own_variables: &'a Strings,
+    /// Those of the files of `--env-file`.
+    pub reliances: &'a [Reliance],
     /// Final only when `bind` is called.
     pub subnets: Subnets,
     pub engine: EngineKind,
@@ -99,6 +104,11 @@ impl<'a> Binding<'a> {
 
     pub fn expansion(&self) -> Expansion<'a> {
         Expansion { home: Path::new(&self.user.home), project: self.project(), variables: self.variables }
+    }
+
+    /// For what hole itself runs, reads or connects to.
+    pub fn own_expansion(&self) -> Expansion<'a> {
+        Expansion { variables: self.own_variables, ..self.expansion() }
     }
 
     /// Where the copy of the bundle that runs is kept.
@@ -134,6 +144,9 @@ pub fn bind(binding: &Binding, facts: &HostFacts) -> Result<Deployment, Diagnost
     authorities::bind(&mut deployment);
     container::finish(binding, &mut deployment);
     files::finish(binding, &mut deployment)?;
+    let writable = network::Writable::of(binding, &deployment);
+    let mut reliances = binding.reliances.iter().chain(&facts.network.reliances);
+    reliances.try_for_each(|it| it.check(|path| writable.holder(path).is_some()))?;
     deployment.site.volumes = deployment.spec.volumes.clone();
     match binding.engine {
         EngineKind::Docker => {}

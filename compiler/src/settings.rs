@@ -38,7 +38,7 @@ pub use config::{
     Network, Preset, Secret, WorktreeLinks, is_on,
 };
 pub use enclosing::{Above, is_inherited};
-pub use env_file::{EnvFile, parse_env_file};
+pub use env_file::{EnvFile, Reliance, parse_env_file};
 pub use file::{SETTINGS, SettingsFile, decode};
 pub use flag_variables::{HOLE_PROJECT_SETTINGS_FILE, HOLE_SETTINGS_FILE, file_variables, set_variables};
 pub use gateway::{Proxy, SecretPlace, SecretSource};

@@ -3,6 +3,7 @@
 pub mod handover;
 pub mod zone;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::net::IpAddr;
@@ -123,6 +124,11 @@ pub fn random_hex<const BYTES: usize>() -> Result<String> {
     let mut bytes = [0; BYTES];
     getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("cannot get random numbers: {error}"))?;
     Ok(hex::encode(bytes))
+}
+
+/// Less those that are not UTF-8.
+pub fn variables() -> BTreeMap<String, String> {
+    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
 }
 
 /// Leaves the terminal's session, so that no hang-up or Ctrl-C arrives. Gives the socket that is this process's stdin and

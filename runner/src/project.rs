@@ -59,6 +59,8 @@ pub struct Project {
     pub selection: Selection,
     /// The scripts, certificates and allow files.
     pub reads: Vec<Located>,
+    /// The writable libraries and the includes, as named and with links resolved.
+    pub writable: Vec<PathBuf>,
     /// What they require is in `bundle`.
     pub policies: Vec<Policy>,
     pub verdict: Verdict,
@@ -103,8 +105,11 @@ impl Project {
             settings::resolve_in(machine, global.as_deref(), own.as_deref(), &selection)
         })?;
         config.warnings.extend(passed_over(&stand_ins, dir));
-        config.keep_flags_out_of_paths(&variables, &host_variables())?;
-        let (mut config, inputs, reads) = complete(config, home, dir, &variables)?;
+        config.keep_flags_out_of_paths(&variables, &host::variables())?;
+        let expansion = Expansion { home: &host::home_folder()?, project: dir, variables: &variables };
+        let writable =
+            config.writable_mounts().map(|it| it.expand(&expansion)).flat_map(|it| [real(&it), it]).collect_vec();
+        let (mut config, inputs, reads) = complete(config, home, dir, &variables, &writable)?;
         let inputs = Inputs { lock: read_lock(dir)?, ..inputs };
         config.warnings.extend(config.unset_variables(&variables));
         let bundle = hole_compiler::compile_under(config, inputs, &policies)?;
@@ -125,6 +130,7 @@ impl Project {
             variables,
             selection,
             reads,
+            writable,
         })
     }
 
@@ -139,7 +145,7 @@ impl Project {
         let verdict = verdict(&policies, &bundle, &dir, &variables)?;
         let (agent, profile) =
             (to_start(&policies, bundle.sandbox(), selection.agent.as_ref())?, selection.profile.clone());
-        let (profiles, reads) = Default::default();
+        let (profiles, reads, writable) = Default::default();
         Ok(Self {
             dir,
             agent,
@@ -150,6 +156,7 @@ impl Project {
             settings_files,
             selection,
             reads,
+            writable,
             policies,
             verdict,
         })
@@ -171,7 +178,7 @@ impl Project {
         let config = in_surroundings(home, &self.dir, |machine| {
             settings::resolve_personal(machine, global.as_deref(), &self.selection)
         })?;
-        let (config, inputs, _) = complete(config, home, &self.dir, &self.variables)?;
+        let (config, inputs, _) = complete(config, home, &self.dir, &self.variables, &self.writable)?;
         Ok(Sandbox::lower_under(config, inputs, self.policies.iter().filter(|it| !it.origin.is_project()))?)
     }
 
@@ -186,7 +193,7 @@ impl Project {
             return Ok(Own::NeedsPersonal(reason));
         }
         let expansion = Expansion { home: Path::new("/nonexistent"), project: dir, variables: &BTreeMap::new() };
-        let (inputs, reads) = fetch::inputs(&mut config, &expansion, LineEnds::Convert)?;
+        let (inputs, reads) = fetch::inputs(&mut config, &expansion, LineEnds::Convert, &[])?;
         if let Some(read) = reads.iter().find(|read| !read.real.starts_with(dir)) {
             let reason = Diagnostic::warning(format!("{} is a link that leaves the project", read.named.display()));
             return Ok(Own::NeedsPersonal(reason.at(&read.origin)));
@@ -200,7 +207,7 @@ impl Project {
         let mut lists = Config::default();
         lists.network.allow_files = config.network.allow_files.extract_if(.., |path| path.is_in_project()).collect();
         let expansion = Expansion { home: Path::new("/nonexistent"), project: dir, variables: &BTreeMap::new() };
-        fetch::inputs(&mut lists, &expansion, LineEnds::Convert)?;
+        fetch::inputs(&mut lists, &expansion, LineEnds::Convert, &[])?;
         config.network.allow.append(&mut lists.network.allow);
         Ok(Sandbox::outline(config)?)
     }
@@ -227,7 +234,7 @@ fn in_surroundings(
     resolve: impl FnOnce(Option<&Surroundings>) -> Result<Config, Diagnostics>,
 ) -> Result<Config> {
     // Without the values of --env, which must not decide what is mounted or hidden.
-    let expansion = Expansion { home: &host::home_folder()?, project: dir, variables: &host_variables() };
+    let expansion = Expansion { home: &host::home_folder()?, project: dir, variables: &host::variables() };
     Ok(resolve(Some(&Surroundings { expansion, enclosing: &enclosing::settings_above(home, dir)?, real: &real }))?)
 }
 
@@ -238,20 +245,16 @@ fn passed_over(stand_ins: &StandIns, dir: &Path) -> Option<Diagnostic> {
     stand_in.canonicalize().is_ok_and(|real| real != own).then(|| Diagnostic::warning(message))
 }
 
-/// The host's variables, less those that are not UTF-8.
-pub fn host_variables() -> BTreeMap<String, String> {
-    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
-}
-
 /// Fetches everything that `config` names.
 fn complete(
     mut config: Config,
     home: &Home,
     dir: &Path,
     variables: &BTreeMap<String, String>,
+    writable: &[PathBuf],
 ) -> Result<(Config, Inputs, Vec<Located>)> {
     let expansion = Expansion { home: &host::home_folder()?, project: dir, variables };
-    let (mut inputs, reads) = fetch::inputs(&mut config, &expansion, LineEnds::Keep)?;
+    let (mut inputs, reads) = fetch::inputs(&mut config, &expansion, LineEnds::Keep, writable)?;
     let enabled = config.container.enabled_agents.as_ref();
     let is_enabled = |name: &Name| enabled.is_none_or(|names| names.iter().any(|enabled| enabled.value == *name));
     inputs.agents = recipes::read(home, Kind::Agent, is_enabled, &mut config.warnings)?;

@@ -18,6 +18,7 @@ use crate::delivery::{Action, Delivery, EXCHANGE, FOLDER, Filter, Lock, REFUSED,
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::matcher::{PRIVATE, SPECIAL};
 use crate::model::egress::Mode;
+use crate::settings::Reliance;
 use crate::spec::{
     AGENT, AGENT_ADDRESS, GATEWAY, Mount, NETLOCK, Net, ROUTER, SIDECAR, SIDECAR_ADDRESS, SIDECAR_NETLOCK,
 };
@@ -39,6 +40,7 @@ pub struct Facts {
     pub fetched: BTreeMap<String, String>,
     /// The variables of `environmentFiles`. One that names a secret is its value.
     pub from_files: BTreeMap<String, String>,
+    pub reliances: Vec<Reliance>,
     /// Needed once a secret is live, a host has rules, or a login stays outside.
     pub authority: Option<Authority>,
     pub proxy: Option<Reach>,

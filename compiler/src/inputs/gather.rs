@@ -6,7 +6,7 @@ use encoding_rs::Encoding;
 
 use super::{Inputs, Script};
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Scope, Sourced};
-use crate::settings::{Config, HookKind, RecipeKind, SHELL, SettingsFile, limits, parse_allow_list};
+use crate::settings::{Config, HookKind, RecipeKind, SHELL, SecretPlace, SettingsFile, limits, parse_allow_list};
 use crate::value::{AllowEntry, Host, Name, PathSpec, VariableName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,8 @@ pub struct Fetched {
     /// Whether the path lies in the project as it is written, and after links are followed.
     pub named_in_project: bool,
     pub really_in_project: bool,
+    /// Whether it lies in a writable library or an include, by either path.
+    pub is_in_writable_mount: bool,
 }
 
 impl Config {
@@ -48,6 +50,12 @@ impl Config {
         Err(error.hint("set it in your shell instead"))
     }
 
+    /// The host's paths beside the project that the agent may write.
+    pub fn writable_mounts(&self) -> impl Iterator<Item = &PathSpec> {
+        let libraries = self.libraries.iter().filter(|(_, library)| library.readwrite);
+        self.files.include.keys().chain(libraries.map(|(source, _)| source))
+    }
+
     /// The first setting that a clean checkout of the project cannot supply, as a warning.
     pub fn personal_need(&self) -> Option<Diagnostic> {
         let own = |kind: RecipeKind, names: &[Sourced<Name>]| {
@@ -62,7 +70,7 @@ impl Config {
             .or_else(|| own(RecipeKind::Stack, &self.container.stacks))
     }
 
-    /// The variables that decide which of the host's files are read, mounted or hidden.
+    /// The variables that decide which of the host's files are read, run, mounted or hidden.
     fn path_variables(&self) -> impl Iterator<Item = VariableName> {
         let files = &self.files;
         let mounts = files
@@ -78,7 +86,11 @@ impl Config {
             .chain(&files.hold)
             .chain(&files.unprotect)
             .flat_map(|it| it.variables());
-        self.needs().into_iter().flat_map(|need| need.path.variables()).chain(mounts).chain(patterns)
+        let sources = self.secrets.values().filter_map(|it| it.from.as_ref()).flat_map(|it| match &it.place {
+            SecretPlace::Command(words) => words.iter().flat_map(|word| word.variables()).collect(),
+            SecretPlace::File(path) => path.variables(),
+        });
+        self.needs().into_iter().flat_map(|need| need.path.variables()).chain(mounts).chain(patterns).chain(sources)
     }
 
     pub fn needs(&self) -> Vec<Need> {
@@ -102,10 +114,10 @@ impl Need {
         Some(warning.at(&self.path.origin).hint("save it with LF, or it will not run"))
     }
 
-    /// Who answers for the file. The agent can write whatever lies in the project, even if the user names it.
+    /// Who answers for the file. The agent can write the project and its mounts, even if the user names it.
     pub fn origin_of(&self, file: &Fetched) -> Origin {
         let origin = self.path.origin.clone();
-        let writable = file.named_in_project || file.really_in_project;
+        let writable = file.named_in_project || file.really_in_project || file.is_in_writable_mount;
         let is_the_users = matches!(origin.scope, Scope::Global | Scope::Flag);
         if writable && is_the_users { Origin { scope: Scope::Project, ..origin } } else { origin }
     }

@@ -26,6 +26,9 @@ static STATEMENT: LazyLock<Regex> = LazyLock::new(|| {
 
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\(?:0[0-3][0-7]{2}|.)").expect("the pattern is valid"));
 
+/// Each name with its value. A name alone has none here, and takes the host's.
+type Lines = Vec<(VariableName, Option<String>)>;
+
 /// A file as it was found.
 pub struct EnvFile<'a> {
     /// The flag or the key that names it.
@@ -37,29 +40,43 @@ pub struct EnvFile<'a> {
     pub bytes: &'a [u8],
 }
 
+/// What is safe in a file only if no agent can write it: a link that leads to it, or a line that takes the host's value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reliance {
+    file: String,
+    real: PathBuf,
+    links: Vec<PathBuf>,
+    asks_for: Option<VariableName>,
+}
+
 impl EnvFile<'_> {
-    /// The agent can write a file or a link in the project, so neither may bring in anything of the host's.
-    pub fn variables(&self, project: &Path) -> Result<Vec<(VariableName, Option<String>)>, Diagnostics> {
-        let (by, shown) = (self.by, self.named.to_string_lossy());
-        if let Some(link) = self.links.iter().find(|link| link.starts_with(project)) {
-            let cause = format!("{by} {shown} is reached through {}, a link that an agent can set", link.display());
-            return Err(Diagnostic::error(cause)
-                .hint(format!("if you mean {}, name that", self.real.display()))
-                .into());
-        }
+    /// What else the agent can write is known only later, when the reliance has to be checked again.
+    pub fn variables(&self, project: &Path) -> Result<(Lines, Reliance), Diagnostics> {
+        let (shown, in_project) = (self.named.to_string_lossy(), |path: &Path| path.starts_with(project));
+        let (file, real, links) = (format!("{} {shown}", self.by), self.real.to_owned(), self.links.to_vec());
+        let mut reliance = Reliance { file, real, links, asks_for: None };
+        reliance.check(in_project)?;
         let variables = parse_env_file(&SettingsFile::new(Scope::Flag, &shown, self.bytes)?)?;
-        if let Some((name, _)) = variables.iter().find(|(_, value)| value.is_none() && self.real.starts_with(project)) {
-            let cause = format!("{by} {shown} asks for your own ${name}, and an agent can write that file");
-            return Err(Diagnostic::error(cause)
-                .hint(format!("delete that line; if you mean it, pass --env {name}"))
-                .into());
-        }
-        Ok(variables)
+        reliance.asks_for = variables.iter().find(|(_, value)| value.is_none()).map(|(name, _)| name.clone());
+        reliance.check(in_project)?;
+        Ok((variables, reliance))
     }
 }
 
-/// Each name with its value. A name alone has none here, and takes the host's.
-pub fn parse_env_file(file: &SettingsFile) -> Result<Vec<(VariableName, Option<String>)>, Diagnostics> {
+impl Reliance {
+    pub(crate) fn check(&self, is_writable: impl Fn(&Path) -> bool) -> Result<(), Diagnostic> {
+        let Self { file, real, links, asks_for } = self;
+        if let Some(link) = links.iter().find(|link| is_writable(link)) {
+            let cause = format!("{file} is reached through {}, a link that an agent can set", link.display());
+            return Err(Diagnostic::error(cause).hint(format!("if you mean {}, name that", real.display())));
+        }
+        let Some(name) = asks_for.as_ref().filter(|_| is_writable(real)) else { return Ok(()) };
+        let cause = format!("{file} asks for your own ${name}, and an agent can write that file");
+        Err(Diagnostic::error(cause).hint(format!("delete that line; if you mean it, pass --env {name}")))
+    }
+}
+
+pub fn parse_env_file(file: &SettingsFile) -> Result<Lines, Diagnostics> {
     let text = file.text().replace("\r\n", "\n").replace('\r', "\n");
     let (mut variables, mut rest) = (Vec::new(), text.as_str());
     while !rest.is_empty() {

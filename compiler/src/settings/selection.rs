@@ -21,6 +21,9 @@ pub struct Selection {
     /// The policies that the flag and the variable name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub policies: Vec<PathBuf>,
+    /// Those of the files of `--env-file`, which are read anew each time.
+    #[serde(skip)]
+    pub reliances: Vec<super::Reliance>,
 }
 
 impl Selection {
@@ -69,7 +72,8 @@ impl Selection {
             environment: joined(old.environment, new.environment),
         };
         let policies = joined(self.policies, earlier.policies);
-        Self { profile: self.profile.or(earlier.profile), agent: self.agent.or(earlier.agent), overrides, policies }
+        let (profile, agent) = (self.profile.or(earlier.profile), self.agent.or(earlier.agent));
+        Self { profile, agent, overrides, policies, reliances: self.reliances }
     }
 }
 

@@ -50,6 +50,8 @@ fn deploy(bundle: &Bundle, project: &str, agent: &str, change: impl FnOnce(&mut 
         hole_home: "/home/ada/.hole",
         folder: "/home/ada/.hole/run/1",
         variables: &variables,
+        own_variables: &variables,
+        reliances: &[],
         subnets: Subnets::first(Default::default()),
         engine: EngineKind::Docker,
         kept: false,

@@ -30,6 +30,8 @@ fn bound<T>(bundle: &Bundle, variables: &[(&str, &str)], then: impl FnOnce(&Bind
         hole_home: "/home/ada/.hole",
         folder: "/home/ada/.hole/kept/box",
         variables: &variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+        own_variables: &variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+        reliances: &[],
         subnets: Subnets::first(Subnets::pool(bundle.sandbox())),
         engine: EngineKind::Kubernetes,
         kept: true,

@@ -24,6 +24,8 @@ fn bound<T>(bundle: &Bundle, uid: u32, then: impl FnOnce(&Binding, Deployment) -
         hole_home: "/home/ada/.hole",
         folder: "/home/ada/.hole/run/box",
         variables: &[("TOKEN".to_owned(), "canary".to_owned())].into(),
+        own_variables: &[("TOKEN".to_owned(), "canary".to_owned())].into(),
+        reliances: &[],
         subnets: Subnets::first(Subnets::pool(bundle.sandbox())),
         engine: EngineKind::Docker,
         kept: false,

@@ -28,6 +28,8 @@ fn bound<T>(bundle: &Bundle, then: impl FnOnce(&Binding, &HostFacts) -> T) -> T 
         hole_home: "/home/ada/.hole",
         folder: "/out",
         variables: &BTreeMap::new(),
+        own_variables: &BTreeMap::new(),
+        reliances: &[],
         subnets: Subnets::first(Subnets::pool(bundle.sandbox())),
         engine: EngineKind::Docker,
         kept: false,

@@ -28,6 +28,8 @@ fn deploy(bundle: &Bundle, project: &str, workspace: Facts) -> Result<Deployment
         hole_home: "/home/ada/.hole",
         folder: "/home/ada/.hole/kept/box",
         variables: &Default::default(),
+        own_variables: &Default::default(),
+        reliances: &[],
         subnets: Subnets::first(Subnets::pool(bundle.sandbox())),
         engine: EngineKind::Docker,
         kept: true,

@@ -16,7 +16,7 @@ use crate::lifecycle::change::Planned;
 use crate::project::{self, PolicyArgs, SETTINGS, Settings};
 use crate::store::{Batch, Home};
 use crate::ui::Exit;
-use crate::{admission, lifecycle, ui};
+use crate::{admission, host, lifecycle, ui};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -128,7 +128,7 @@ fn try_on_the_settings(home: &Home, dir: &Path, args: &Args, change: &Change) ->
     let (profile, named, policies) = (args.profile.as_ref(), args.policy.named()?, args.policy.read(&[], dir)?);
     let bundle = |profile: Option<&Name>| {
         let selection = Selection { profile: profile.cloned(), policies: named.clone(), ..Selection::default() };
-        project::Project::load_selected(home, dir, selection, project::host_variables()).map(|it| it.bundle)
+        project::Project::load_selected(home, dir, selection, host::variables()).map(|it| it.bundle)
     };
     // The profile may be new, and settings that do not compile today are no reason to refuse.
     let chosen = bundle(profile).or_else(|_| bundle(None));
@@ -196,7 +196,7 @@ impl Edit {
 
 fn warn_of_other_entries(home: &Home, dir: &Path, profile: Option<&Name>, change: &Change) {
     let selection = Selection { profile: profile.cloned(), ..Selection::default() };
-    let Ok(project) = project::Project::load_selected(home, dir, selection, project::host_variables()) else { return };
+    let Ok(project) = project::Project::load_selected(home, dir, selection, host::variables()) else { return };
     for rule in change.undone_by(&project.bundle.sandbox().egress) {
         for source in &rule.sources {
             ui::warn(format_args!("{} from {} allows it at the next start", rule.entry.host, source.origin));

@@ -88,6 +88,7 @@ pub fn run(args: Args) -> Result<Exit> {
             folder,
             subnets,
             variables: &variables,
+            own_variables: &variables,
             engine: EngineKind::Docker,
             ..binding
         };

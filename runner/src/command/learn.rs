@@ -40,7 +40,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let (home, dir, profile) = (Home::locate()?, project::locate(&args.path)?, args.profile.as_ref());
     let (path, file) = (project::own_settings_path(&dir, "edit that file yourself")?, settings(&dir)?);
     let selection = Selection { profile: args.profile.clone(), policies: args.policy.named()?, ..Selection::default() };
-    let project = Project::load_selected(&home, &dir, selection, project::host_variables())?;
+    let project = Project::load_selected(&home, &dir, selection, host::variables())?;
     let (evidence, sandbox) = (evidence(&home, &dir)?, project.bundle.sandbox());
     let steps = match args.prune {
         true => learn::unused(&evidence, &edit::listed(&file, profile)?, sandbox, &project.policies),

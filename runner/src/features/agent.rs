@@ -48,7 +48,8 @@ impl Feature for Agent {
         let agents = &binding.sandbox().recipes.agents;
         let candidates = agents.iter().flat_map(|agent| state::shared_files(home.path(), agent));
         facts.agent.shared = candidates.filter(|path| path.exists()).collect();
-        facts.network.from_files = variables::of_settings(binding.sandbox(), &binding.expansion())?;
+        (facts.network.from_files, facts.network.reliances) =
+            variables::of_settings(binding.sandbox(), &binding.expansion())?;
         // They only explain the image, and a stored bundle runs whatever state they are in.
         let global = StandIns::of(binding.variables).read_global(home, Scope::Global).ok().flatten();
         let personal = settings::resolve(global.as_deref(), None, &Selection::default()).unwrap_or_default();

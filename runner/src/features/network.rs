@@ -72,7 +72,7 @@ fn chores_path(instance: &Instance) -> PathBuf {
 
 /// Adds what any gateway needs to start, be it hole's or an export's.
 pub fn equip(binding: &Binding, facts: &mut Facts) -> Result<()> {
-    facts.proxy = proxy::find(binding.sandbox(), &binding.expansion())?.map(|(_, reach)| reach);
+    facts.proxy = proxy::find(binding.sandbox(), &binding.own_expansion())?.map(|(_, reach)| reach);
     if facts.authority.is_none() && needs_authority(binding, facts) {
         facts.authority = Some(authority::create().context("cannot make this run's certificate authority")?);
     }
@@ -101,7 +101,7 @@ impl Feature for Network {
         if injections.iter().any(|it| it.secret.from.is_some()) {
             let writable = Writable::of(binding, &bind::bind(binding, facts)?);
             for injection in injections {
-                let value = sources::fetch(injection, &binding.expansion(), &writable)?;
+                let value = sources::fetch(injection, &binding.own_expansion(), &writable)?;
                 facts.network.fetched.extend(value.map(|value| (injection.id(), value)));
             }
         }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use hole_compiler::bind::{self, Binding, Deployment, HostFacts, Identity, Subnets};
 use hole_compiler::bundle::Bundle;
+use hole_compiler::settings::Reliance;
 use hole_compiler::spec::Strings;
 use hole_compiler::value::Name;
 
@@ -81,14 +82,21 @@ pub(super) struct BindingParts<'a> {
     folder: String,
     bundle: &'a Bundle,
     variables: &'a Strings,
+    own_variables: Strings,
+    reliances: &'a [Reliance],
     request: Request,
 }
 
 impl<'a> BindingParts<'a> {
     pub fn new(instance: &Instance, bundle: &'a Bundle, wish: &'a Wish) -> Self {
+        Self { request: wish.request.clone(), ..Self::of_project(instance, bundle, wish.project) }
+    }
+
+    pub fn of_project(instance: &Instance, bundle: &'a Bundle, project: &'a Project) -> Self {
         Self {
-            variables: &wish.project.variables,
-            request: wish.request.clone(),
+            variables: &project.variables,
+            own_variables: host::variables(),
+            reliances: &project.selection.reliances,
             ..Self::without_variables(instance, bundle)
         }
     }
@@ -100,6 +108,8 @@ impl<'a> BindingParts<'a> {
             folder: instance.site().folder,
             bundle,
             variables: &NONE,
+            own_variables: Strings::new(),
+            reliances: &[],
             request: Request::default(),
         }
     }
@@ -113,6 +123,8 @@ impl<'a> BindingParts<'a> {
             hole_home: self.instance.home.as_str(),
             folder: &self.folder,
             variables: self.variables,
+            own_variables: &self.own_variables,
+            reliances: self.reliances,
             subnets: record.subnets,
             engine: record.engine,
             kept: record.kept,
@@ -155,6 +167,6 @@ pub fn preview_with<T>(
     let bare = Record::bare(identity, request.name.is_some(), &Engine::of(engine, None), project.agent.clone())?;
     let mut record = Record { engine, ..bare };
     record.subnets = Subnets::first(Subnets::pool(project.bundle.sandbox()));
-    let bare = BindingParts::without_variables(&Instance::new(home, record), &project.bundle);
-    then(BindingParts { variables: &project.variables, request: request.clone(), ..bare }.binding())
+    let parts = BindingParts::of_project(&Instance::new(home, record), &project.bundle, project);
+    then(BindingParts { request: request.clone(), ..parts }.binding())
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use hole_compiler::bind::network::exchange_folder;
-use hole_compiler::bind::{self, Binding, Identity, Subnets};
+use hole_compiler::bind::{self, Identity, Subnets};
 use hole_compiler::bundle::Bundle;
 use hole_compiler::delivery::Route;
 use hole_compiler::spec::on_demand;
@@ -65,8 +65,8 @@ fn start(instance: &mut Instance, project: &Project) -> Result<(BuildNetwork, Li
     Batch::of(|batch| host_files::stage_bundle(&bundle, &instance.bundle_folder(), batch))?;
     let (home, engine, mut taken) = (instance.home.clone(), instance.engine.clone(), Vec::new());
     for tries in 1.. {
-        let parts = BindingParts::without_variables(instance, &bundle);
-        let (binding, mut facts) = (Binding { variables: &project.variables, ..parts.binding() }, Default::default());
+        let parts = BindingParts::of_project(instance, &bundle, project);
+        let (binding, mut facts) = (parts.binding(), Default::default());
         Network.survey(&home, &binding, &mut facts)?;
         network::equip(&binding, &mut facts.network)?;
         let deployment = bind::build::filter(&binding, &facts.network)?;

@@ -14,6 +14,7 @@ use super::host_files::stage_bundle;
 use super::pins::provide_pinned;
 use crate::engine::{BuildNetwork, Engine, at_once};
 use crate::features::network::proxy::BuildProxy;
+use crate::host;
 use crate::project::Project;
 use crate::store::{self, Batch, Home};
 
@@ -75,6 +76,6 @@ fn build(home: &Home, engine: &Engine, project: &Project, image: &Image, folder:
         return build_filter::behind(home, engine, project, build);
     }
     let user = engine.user()?;
-    let expansion = Expansion { home: user.home.as_ref(), project: &project.dir, variables: &project.variables };
+    let expansion = Expansion { home: user.home.as_ref(), project: &project.dir, variables: &host::variables() };
     build(&BuildProxy::open(sandbox, &expansion, engine.kind, user.mapped_to_root)?.network)
 }

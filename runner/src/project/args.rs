@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hole_compiler::model::recipe::{self, Kind};
-use hole_compiler::settings::{Library, Overrides, Run, Selection, Ssh, Workspace, set_variables};
+use hole_compiler::settings::{Library, Overrides, Reliance, Run, Selection, Ssh, Workspace, set_variables};
 use hole_compiler::value::{
     Branch, CpuLimit, Expansion, ImageRef, MemorySize, Name, PathSpec, PortMapping, VariableName,
 };
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{PolicyArgs, StandIns, host_variables, locate, recipes, variables};
+use super::{PolicyArgs, StandIns, locate, recipes, variables};
 use crate::store::Home;
 use crate::{host, ui};
 
@@ -145,13 +145,13 @@ impl SandboxArgs {
             let fix = "choose one, or define a profile that `extends` both";
             return Err(ui::hint(format_args!("two profiles are selected, `{named}` and `{flagged}`"), fix));
         }
-        let mut variables = host_variables();
+        let mut variables = host::variables();
         earlier.stand_ins.fill_in(&mut variables);
-        let environment = self.environment(&dir, &mut variables)?;
+        let (environment, reliances) = self.environment(&dir, &mut variables)?;
         let expansion = Expansion { home: &host::home_folder()?, project: &dir, variables: &variables };
         let overrides = Overrides { environment, ..self.overrides(target.url, &expansion)? };
-        let selection =
-            Selection { profile: profile.or(self.profile.clone()), agent, overrides, policies: self.policy.named()? };
+        let (profile, policies) = (profile.or(self.profile.clone()), self.policy.named()?);
+        let selection = Selection { profile, agent, overrides, policies, reliances };
         Ok((dir, selection.over(earlier.selection), variables))
     }
 
@@ -216,13 +216,19 @@ impl SandboxArgs {
     }
 
     /// The names that the flags set. Their values go into `variables`, where `--env` wins over a file.
-    fn environment(&self, dir: &Path, variables: &mut BTreeMap<String, String>) -> Result<Vec<VariableName>> {
-        let mut given = Vec::new();
+    fn environment(
+        &self,
+        dir: &Path,
+        variables: &mut BTreeMap<String, String>,
+    ) -> Result<(Vec<VariableName>, Vec<Reliance>)> {
+        let (mut given, mut reliances) = (Vec::new(), Vec::new());
         for path in &self.env_files() {
-            given.extend(variables::of_flag(path, dir)?);
+            let (variables, reliance) = variables::of_flag(path, dir)?;
+            given.extend(variables);
+            reliances.push(reliance);
         }
         given.extend(self.forgotten().into_iter().map(|name| (name, Some(String::new()))));
-        Ok(set_variables(given, &self.env, variables)?)
+        Ok((set_variables(given, &self.env, variables)?, reliances))
     }
 }
 

@@ -22,6 +22,7 @@ pub(super) fn inputs(
     config: &mut Config,
     expansion: &Expansion,
     line_ends: LineEnds,
+    writable: &[PathBuf],
 ) -> Result<(Inputs, Vec<Located>)> {
     let mut gathering = Gathering::default();
     let mut reads = Vec::new();
@@ -46,7 +47,8 @@ pub(super) fn inputs(
                 Ok((real, bytes)) => {
                     let [named_in_project, really_in_project] =
                         [&named, &real].map(|it| it.starts_with(expansion.project));
-                    let mut file = Fetched { name, bytes, named_in_project, really_in_project };
+                    let is_in_writable_mount = writable.iter().any(|it| named.starts_with(it) || real.starts_with(it));
+                    let mut file = Fetched { name, bytes, named_in_project, really_in_project, is_in_writable_mount };
                     if line_ends == LineEnds::Convert {
                         config.warnings.extend(need.convert_line_ends(&mut file));
                     }

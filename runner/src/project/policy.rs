@@ -73,7 +73,7 @@ fn read(path: &Path, dir: &Path) -> Result<Policy> {
 fn fetch_beside(policy: &Path, config: &mut Config) -> Result<Inputs> {
     let (home, project) = (&host::home_folder().unwrap_or_default(), policy.parent().unwrap_or(policy));
     let expansion = Expansion { home, project, variables: &BTreeMap::new() };
-    let (mut inputs, _) = fetch::inputs(config, &expansion, LineEnds::Keep)?;
+    let (mut inputs, _) = fetch::inputs(config, &expansion, LineEnds::Keep, &[])?;
     // For settings, a hook that is missing is only a warning.
     let missing = config.warnings.iter().map(|it| Diagnostic { severity: Severity::Error, hint: None, ..it.clone() });
     missing.collect::<Diagnostics>().into_result()?;

@@ -10,7 +10,8 @@ use hole_compiler::value::{Name, VariableName};
 use itertools::Itertools;
 
 use super::args::Remembered;
-use super::{Project, SandboxArgs, StandIns, host_variables};
+use super::{Project, SandboxArgs, StandIns};
+use crate::host;
 
 impl SandboxArgs {
     /// What a kept sandbox stores: the target spelled out, no path that needs the current folder, and no value of a
@@ -47,7 +48,7 @@ impl SandboxArgs {
     pub fn with_bundle(&self, bundle: Bundle, agent: Name, settings_files: Vec<PathBuf>) -> Result<Project> {
         let Remembered { dir, selection, env_files, .. } = self.earlier.clone().unwrap_or_default();
         let policies = self.policy.named()?.into_iter().chain(selection.policies.clone()).unique().collect();
-        let mut variables = if env_files.is_empty() { host_variables() } else { BTreeMap::new() };
+        let mut variables = if env_files.is_empty() { host::variables() } else { BTreeMap::new() };
         selection.overrides.environment.iter().for_each(|name| drop(variables.remove(name.as_str())));
         Project::of_bundle(
             bundle,

@@ -6,13 +6,13 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use hole_compiler::diagnostic::Diagnostic;
 use hole_compiler::model::Sandbox;
-use hole_compiler::settings::{EnvFile, file_variables};
+use hole_compiler::settings::{EnvFile, Reliance, file_variables};
 use hole_compiler::value::{Expansion, VariableName};
 
 use super::read::read_real;
 use crate::host;
 
-type Given = Vec<(VariableName, Option<String>)>;
+type Given = (Vec<(VariableName, Option<String>)>, Reliance);
 
 /// `by` is the flag or the key that names the file.
 fn read(by: &'static str, path: &Path, project: &Path) -> std::io::Result<Result<Given>> {
@@ -26,15 +26,17 @@ pub(super) fn of_flag(path: &Path, project: &Path) -> Result<Given> {
 }
 
 /// What the sandbox's `environmentFiles` set.
-pub fn of_settings(sandbox: &Sandbox, expansion: &Expansion) -> Result<BTreeMap<String, String>> {
-    let mut given = Vec::new();
+pub fn of_settings(sandbox: &Sandbox, expansion: &Expansion) -> Result<(BTreeMap<String, String>, Vec<Reliance>)> {
+    let (mut given, mut reliances) = (Vec::new(), Vec::new());
     for file in &sandbox.environment_files {
         let unreadable = |error| {
             let cause = Diagnostic::error(format!("the environment file `{file}` cannot be read: {error}"));
             cause.at(&file.origin).hint("a relative path starts at the project's folder")
         };
-        let variables = read("environmentFiles", &file.expand(expansion), expansion.project).map_err(unreadable)??;
+        let (variables, reliance) =
+            read("environmentFiles", &file.expand(expansion), expansion.project).map_err(unreadable)??;
         given.extend(variables.into_iter().map(|variable| file.with(variable)));
+        reliances.push(reliance);
     }
-    Ok(file_variables(given, expansion.variables, |name| sandbox.environment.contains_key(name))?)
+    Ok((file_variables(given, expansion.variables, |name| sandbox.environment.contains_key(name))?, reliances))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::User;
+use crate::support::{User, World};
 
 #[test]
 fn without_sudo_neither_a_program_nor_the_next_start_gives_root() {
@@ -65,4 +65,45 @@ fn files_set_variables_and_the_agent_starts_in_its_folder() {
     user.write("sub dir/one.env", "PATH");
     user.apply("", "true").code(125).stderr_has("an agent can write that file");
     user.hole("export shell --out ../export").failure().stderr_has("cannot export environmentFiles");
+}
+
+#[test]
+fn an_env_file_that_the_agent_can_write_steers_nothing_on_the_host() {
+    let (mut user, world) = (User::new(), World::new());
+    let (site, proxy) = (world.site("site"), world.site("proxy"));
+    user.global_settings(json!({"network": {"allow": [site.name]}}));
+    let named = format!("http://{}:80", proxy.address);
+    user.write("dev.env", format!("https_proxy={named}"));
+    let fetch = format!("curl -fsS {}/fetched", site.name);
+    user.apply("--env-file dev.env", &fetch).success();
+    assert!(site.received("/fetched") && !proxy.received("/fetched"));
+
+    user.write("../common/dev.env", "PATH");
+    user.hole("plan shell --env-file ../common/dev.env --library ../common").success();
+    user.apply("--env-file ../common/dev.env --library ../common:rw", "true")
+        .code(125)
+        .stderr_has("an agent can write");
+    user.settings(json!({"environmentFiles": ["../common/dev.env"]}));
+    user.apply("--library ../common:rw", "true").code(125).stderr_has("an agent can write");
+
+    user.write("dev.env", "KEYS=/etc");
+    user.settings(json!({"secrets": {"TOKEN": {"hosts": [site.name], "from": {"file": "$KEYS/hostname"}}}}));
+    user.apply("--env-file dev.env", "true").code(125).stderr_has("sets KEYS");
+
+    user.settings(json!({}));
+    user.set_env("https_proxy", named);
+    user.apply("", &fetch);
+    assert!(proxy.received("/fetched"));
+}
+
+#[test]
+fn a_hook_of_the_users_own_in_a_writable_library_needs_trust_after_each_edit() {
+    let user = User::new();
+    let script = user.write("../tools/setup.sh", "echo first");
+    user.global_settings(json!({"hooks": {"setupHost": [{"script": script}]}}));
+    user.hole("apply shell --library ../tools -- true").success().stderr_has("first");
+    user.settings(json!({"libraries": {"../tools": {"path": "/tools", "readwrite": true}}}));
+    user.apply("", "echo 'touch ran' >/tools/setup.sh").success();
+    user.hole("apply shell -- true").code(125).stderr_has("touch ran");
+    user.sh("test ! -e ran").success();
 }

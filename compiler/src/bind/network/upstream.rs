@@ -83,7 +83,7 @@ pub(super) fn bind(
     reach: Option<&Reach>,
     deployment: &mut Deployment,
 ) -> Result<Option<Upstream>, Diagnostic> {
-    let proxy = match CompanyProxy::of(binding.sandbox(), &binding.expansion()) {
+    let proxy = match CompanyProxy::of(binding.sandbox(), &binding.own_expansion()) {
         Err(warning) if !warning.is_error() => {
             deployment.warnings.push(warning);
             None

@@ -25,6 +25,8 @@ pub fn survey_of(bundle: &Bundle, tables: &Tables) -> Result<(Facts, Layout), Di
         hole_home: "/home/ada/.hole",
         folder: "/out",
         variables: &BTreeMap::new(),
+        own_variables: &BTreeMap::new(),
+        reliances: &[],
         subnets: Subnets::first(Subnets::pool(bundle.sandbox())),
         engine: EngineKind::Docker,
         kept: false,

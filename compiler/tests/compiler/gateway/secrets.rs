@@ -22,6 +22,8 @@ fn bound(
         hole_home: "/home/ada/.hole",
         folder: "/home/ada/.hole/run/box",
         variables: &variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+        own_variables: &variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+        reliances: &[],
         subnets: Subnets::first(bundle.sandbox().egress.pool),
         engine: EngineKind::Docker,
         kept: false,

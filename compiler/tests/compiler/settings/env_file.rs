@@ -78,7 +78,7 @@ fn a_file_or_a_link_that_an_agent_can_write_brings_in_nothing_of_the_hosts() {
             bytes: text.as_bytes(),
         };
         match (file.variables("/app".as_ref()), refusal) {
-            (Ok(variables), None) => assert_eq!(variables.len(), 1),
+            (Ok((variables, _)), None) => assert_eq!(variables.len(), 1),
             (Err(error), Some(words)) => assert!(error.to_string().contains(words), "{error}"),
             (other, _) => panic!("{text} in {real} through {link:?}: {other:?}"),
         }

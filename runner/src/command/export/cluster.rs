@@ -28,7 +28,14 @@ pub(super) fn write(
     let (builder, scratch) = (Engine::detect_builder()?, tempfile::tempdir_in(home.join("build"))?);
     let manifests = lifecycle::preview_with(home, project, request, |binding| {
         let (folder, engine) = (host::text(scratch.path())?, EngineKind::Kubernetes);
-        let binding = Binding { identity: &identity, folder, variables: &variables, engine, ..binding };
+        let binding = Binding {
+            identity: &identity,
+            folder,
+            variables: &variables,
+            own_variables: &variables,
+            engine,
+            ..binding
+        };
         let mut facts = lifecycle::survey(home, &binding)?;
         network::equip(&binding, &mut facts.network)?;
         let deployment = export::deployment(&binding, &facts)?;

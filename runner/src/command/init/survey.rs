@@ -26,7 +26,7 @@ const PATHS_IN_A_COMMAND: usize = 200;
 pub(super) fn starter(dir: &Path) -> Result<Starter> {
     let mut starter = Starter::default();
     starter.secret_files = secret_files(dir)?;
-    starter.variables = project::host_variables().into_iter().filter(|(_, value)| !value.is_empty()).collect();
+    starter.variables = host::variables().into_iter().filter(|(_, value)| !value.is_empty()).collect();
 
     let walk = WalkDir::new(dir).min_depth(1).max_depth(Starter::DEEPEST).sort_by_file_name();
     let is_searched = |it: &DirEntry| !it.file_type().is_dir() || Starter::searches(&it.file_name().to_string_lossy());

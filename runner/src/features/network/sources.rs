@@ -18,7 +18,7 @@ use hole_compiler::value::Expansion;
 use process_control::{ChildExt, Control};
 
 use crate::instance::{Instance, Watch};
-use crate::ui;
+use crate::{host, ui};
 
 /// A password manager may wait for a finger or a password.
 const ANSWER_WITHIN: Duration = Duration::from_secs(120);
@@ -135,8 +135,7 @@ fn interval(injection: &Injection) -> Option<Duration> {
 }
 
 fn renew(instance: &Instance, injection: &Injection, writable: &Writable) -> Result<()> {
-    let variables =
-        env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect();
+    let variables = host::variables();
     let (home, project) = (Path::new(&instance.record.user.home), Path::new(&instance.record.identity.project));
     let Some(value) = fetch(injection, &Expansion { home, project, variables: &variables }, writable)? else {
         return Ok(());
