@@ -97,6 +97,13 @@ pub fn write_derived(path: &Path, bytes: impl AsRef<[u8]>, mode: u32) -> Result<
     Batch::of(|batch| batch.add_derived(path, bytes.as_ref(), mode))
 }
 
+/// The same, where the folder may have gone with its sandbox and must not be made again.
+pub fn write_if_in_use(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    let new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    fs::write(&new, bytes)?;
+    Ok(new.persist(path).map(drop)?)
+}
+
 /// Deletes a file or a whole folder, if it is there.
 pub fn remove(path: &Path) -> Result<()> {
     let is_folder = path.symlink_metadata().is_ok_and(|it| it.is_dir());

@@ -49,6 +49,9 @@ struct Record {
     /// The tree that a clone started from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     start: Option<String>,
+    /// The commit that it had checked out then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    commit: Option<String>,
     /// Those that it got from the host.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     submodules: Vec<String>,

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::{LARGEST_SHOWN, show};
 use crate::features::workspace::arrival::{Arrival, Outcome};
+use crate::features::workspace::service;
 use crate::features::workspace::work::{Change, Work};
 use crate::instance::Instance;
 use crate::ui::{self, Exit};
@@ -16,6 +17,10 @@ pub fn read(instance: &Instance) -> Result<Work> {
     let work = Work::read(instance)?;
     if work.has_lost_its_start() {
         ui::warn(format_args!("{} no longer knows what it started from, so all of its files look new", instance.id()));
+    } else if let Some(commit) = work.unmerged_start() {
+        let (id, fetch) = (instance.id(), service::fetch_command(instance));
+        let cause = format!("the changes of {id} count from the commit {commit:.12}, which your HEAD does not have");
+        ui::warn_of(&ui::hint(cause, format_args!("to get the work before that too, run `{fetch}` and merge it")));
     }
     Ok(work)
 }

@@ -52,7 +52,11 @@ pub fn named_diff(name: &str, old: &Version, new: &Version, context: usize) {
             None if bytes.len() < 1 << 16 => {
                 bytes.split(|it| *it == b'\n').map(|it| format!("{}\n", it.escape_ascii())).collect()
             }
-            None => format!("{} bytes that are no text, with the SHA-256 {}\n", bytes.len(), sha256(bytes)),
+            None => format!(
+                "{} bytes that are no text and are not shown, with the SHA-256 {}\n",
+                bytes.len(),
+                sha256(bytes)
+            ),
         },
         _ => String::new(),
     };

@@ -45,7 +45,7 @@ pub fn refusals_since(instance: &Instance, since: Timestamp) -> Result<Vec<Refus
     }
     let gist = Gist { since, reached: record.position, denials: verdict::standing(&verdicts).cloned().collect() };
     if is_to_keep && gist.denials.len() <= MOST_KEPT {
-        store::write_derived(&path, serde_json::to_vec(&gist)?, 0o600).unwrap_or_else(log::debug);
+        store::write_if_in_use(&path, serde_json::to_vec(&gist)?).unwrap_or_else(log::debug);
     }
     Ok(verdict::refusals(&gist.denials))
 }

@@ -92,6 +92,8 @@ impl<'a> Arrival<'a> {
             Outcome::Put(result) if result.stands_for(&host) => Outcome::Present,
             outcome => outcome,
         };
+        // What changes nothing cannot be taken back, so the next merge starts from this version.
+        let base = if matches!(outcome, Outcome::Present) { &change.now } else { base };
         Ok(Some(Step { merge: Some(Merge { base: base.clone(), host }), ..step(outcome) }))
     }
 

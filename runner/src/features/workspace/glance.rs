@@ -7,11 +7,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use super::Record;
 use crate::instance::Instance;
-use crate::store::Stored;
+use crate::store::{self, Stored};
 
 /// The agent can make a command in its container hang.
 const ANSWERS_WITHIN: Duration = Duration::from_secs(5);
@@ -75,11 +74,8 @@ impl Glance {
         }
     }
 
-    /// It never makes the folder, which may have gone with the sandbox.
     fn keep(&self, instance: &Instance) -> Option<()> {
-        let new = NamedTempFile::new_in(instance.folder()).ok()?;
-        fs::write(&new, self.to_bytes().ok()?).ok()?;
-        new.persist(path(instance, false)).map(drop).ok()
+        store::write_if_in_use(&path(instance, false), self.to_bytes().ok()?).ok()
     }
 
     /// After a command that may have changed the workspace.

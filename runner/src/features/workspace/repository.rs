@@ -126,6 +126,10 @@ impl Repository {
         self.ask(&["for-each-ref", "--count=1", "--contains", commit]).is_some()
     }
 
+    pub fn has_in_head(&self, commit: &str) -> bool {
+        self.run(&["merge-base", "--is-ancestor", commit, "HEAD"]).is_ok()
+    }
+
     /// The folder in which git-lfs keeps the contents of files.
     pub fn lfs_objects(&self) -> Option<PathBuf> {
         let storage = self.ask(&["config", "--get", "lfs.storage"]).unwrap_or("lfs".into());

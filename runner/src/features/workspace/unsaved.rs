@@ -52,7 +52,7 @@ fn examine(instance: &Instance) -> Result<Vec<String>> {
         |kind: &str| lines.extract_if(.., |it| it.starts_with(kind)).map(|it| &it[kind.len()..]).collect_vec();
     let summaries = [personally_ignored(&take("personal ")), lfs_objects(instance, &take("lfs "))];
     let others = lines.into_iter().filter_map(|line| describe(instance, line).transpose());
-    others.chain(summaries.into_iter().flatten().map(Ok)).collect()
+    others.chain(summaries.into_iter().flatten().map(Ok)).process_results(|all| all.unique().collect())
 }
 
 /// The project does not call these disposable, and `git status` does not show them.
@@ -103,7 +103,7 @@ fn describe(instance: &Instance, line: &str) -> Result<Option<String>> {
         Some(("submodule", rest)) => {
             let (commit, path) = commit_and_name(rest)?;
             if !Record::of(instance)?.submodules.iter().any(|it| it == path) {
-                format!("unpushed commits in the submodule {path}")
+                format!("unpushed commits in the repository {path}")
             } else if project(instance).below(path).keeps(commit) {
                 return Ok(None);
             } else {

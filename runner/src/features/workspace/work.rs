@@ -129,6 +129,12 @@ impl Work {
         self.checkouts.iter().any(|it| it.has_lost_its_start)
     }
 
+    /// The commit that its changes count from, if the project's `HEAD` lacks that, as after `--from`.
+    pub fn unmerged_start(&self) -> Option<String> {
+        let project = super::project(&self.instance);
+        Record::of(&self.instance).ok()?.commit.filter(|commit| project.is_checkout() && !project.has_in_head(commit))
+    }
+
     /// How many files the user has neither accepted nor dropped.
     pub fn pending(&self) -> usize {
         self.files.values().filter(|it| it.is_pending()).count()

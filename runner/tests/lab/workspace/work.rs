@@ -231,3 +231,48 @@ fn each_command_of_the_morning_points_to_the_work_and_counts_it_alike() {
     let aside = "git switch -qc aside; touch new; git add new; git commit -qm aside; git switch -q main";
     user.apply("--name a --clone", aside).success().stderr_has("but it has commits: `git fetch hole-a`");
 }
+
+#[test]
+fn work_in_an_inner_repository_is_unsaved_and_another_worktree_is_only_a_branch() {
+    let user = with_repository(User::new());
+    let lib = "git init -q ../lib; git -C ../lib commit -q --allow-empty -m first
+        git -c protocol.file.allow=always submodule add -q ../lib; git commit -qm lib";
+    user.sh(lib).success();
+    start(&user, "a", "--clone").success();
+    let unsaved_after = |work: &str| {
+        inside(&user, "a", work).success();
+        user.sh("git fetch -q --no-recurse-submodules hole-a").success();
+        user.hole("stop a --rm").code(1)
+    };
+    unsaved_after("cd lib; touch new; git add new; git stash -q").stderr_has("stashes: 1 in lib");
+    let tagged = "cd lib; git stash pop -q; git commit -qm new; git tag v2; cd ..; git commit -qam bump";
+    unsaved_after(tagged).stderr_has("unfetched commits in the submodule lib").lacks("stashes");
+    let own = "git init -q own; git -C own commit -q --allow-empty -m own; git add own 2>/dev/null; git commit -qm own";
+    unsaved_after(own).stderr_has("unpushed commits in the repository own");
+
+    let aside = "git reset -q --hard HEAD^; rm -rf own; git worktree add -q tree -b side; echo side >>tree/README
+        git -C tree commit -qam side; echo main >>README";
+    inside(&user, "a", aside).success();
+    user.hole("accept a").success().stdout_is("  changed  README\n  added    lib/new");
+    user.hole("stop a --rm").success();
+    user.sh("git show hole-a/side:README").success().stdout_is("hello\nside");
+}
+
+#[test]
+fn accept_counts_from_what_was_merged_and_names_a_start_that_was_not() {
+    let user = User::new();
+    user.write("config", "sample\n");
+    let user = with_repository(user);
+    user.sh("git rm -q --cached config; echo config >.git/info/exclude; echo s3cret >config").success();
+    start(&user, "a", "--with-changes").success();
+    inside(&user, "a", "test ! -e config; echo one >>README; git commit -qm one README").success();
+    start(&user, "b", "--from a").success();
+    user.hole("changes b").success().stderr_has("which your HEAD does not have");
+
+    user.sh("git reset -q --hard; git fetch -q hole-a; git merge -q hole-a/main").success();
+    user.hole("changes b").success().lacks("does not have");
+    user.hole("accept a").success().stderr_has("no file that you lack");
+    inside(&user, "a", "echo hello >README").success();
+    user.hole("accept a").success().stdout_is("  changed  README");
+    assert_eq!(user.read("README"), "hello\n");
+}

@@ -90,6 +90,8 @@ impl Filling<'_> {
         self.hidden.extend(hidden_files(folder, &report));
         if folder.is_empty() {
             self.record.start = values(&report, "start ").last().map(str::to_owned);
+            let is_id = |it: &&str| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_hexdigit());
+            self.record.commit = values(&report, "commit ").next().filter(is_id).map(str::to_owned);
         }
         if self.is_related && own.folder().join(".gitmodules").exists() {
             self.submodules(folder, part.source, values(&report, "commit ").next().unwrap_or_default())?;

@@ -16,8 +16,8 @@ use crate::ui;
 /// What the step `overlay` takes, or `None` if there is no such work.
 pub(super) fn pack(source: &Repository, is_hidden: &dyn Fn(&Path) -> bool, scratch: &Path) -> Result<Option<File>> {
     let (tree, mut paths) = (Tree::open(source.folder())?, Vec::new());
-    for path in source.uncommitted()?.into_iter().filter(|it| !is_hidden(it)) {
-        let stat = tree.spot(&path).stat()?;
+    for (path, is_looked_at) in source.uncommitted()?.into_iter().filter(|it| !is_hidden(&it.0)) {
+        let stat = tree.spot(&path).stat()?.filter(|_| is_looked_at);
         if path.as_os_str().as_bytes().ends_with(b"/") {
             let path = source.folder().join(path);
             ui::warn(format_args!("{} is a repository of its own, and stays out of the clone", path.display()));

@@ -23,7 +23,8 @@ struct Indexed {
 
 impl Repository {
     /// The paths that are changed, deleted or new, staged or not. That of another repository ends with a slash.
-    pub fn uncommitted(&self) -> Result<Vec<PathBuf>> {
+    /// Each with whether git looks at what is there: after `git rm --cached` that may be an ignored file.
+    pub fn uncommitted(&self) -> Result<BTreeMap<PathBuf, bool>> {
         let mut git = self.git()?;
         // git passes a file with a new time through its filter, to see whether it has changed.
         let filters = self.ask(&["config", "--null", "--name-only", "--get-regexp", r"^filter\."]).unwrap_or_default();
@@ -33,7 +34,9 @@ impl Repository {
         let entries = listing.split(|it| *it == 0).filter_map(|entry| entry.split_at_checked(3)).collect_vec();
         let unstaged = entries.iter().filter(|(how, _)| *how == b" M ").map(|(_, name)| path(name)).collect();
         let same = self.as_in_lfs(&unstaged)?;
-        Ok(entries.iter().map(|(_, name)| path(name)).filter(|it| !same.contains(it)).sorted().dedup().collect())
+        let looked_at =
+            entries.iter().map(|(how, name)| (path(name), *how != b"D  ")).filter(|it| !same.contains(&it.0));
+        Ok(looked_at.into_grouping_map().max().into_iter().collect())
     }
 
     /// Those of these files that hold just what the index points to.
