@@ -138,6 +138,7 @@ fn end_before_a_signal_ends_hole(instance: &Instance, group: &Group) {
             // Held to the end, so that no command's end is taken for an ordinary one.
             let running = RUNNING.lock();
             at_once(running.iter().flat_map(|it| it.iter()), |(instance, group)| instance.end_group(group));
+            Task::interrupt_own();
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         });
     });

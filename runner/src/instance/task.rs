@@ -7,6 +7,7 @@ use std::fs::{File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use hole_compiler::bundle::sha256;
@@ -22,6 +23,9 @@ use crate::ui::{Exit, log};
 /// The file's two halves: the task, and its end.
 const HALF: usize = 1024;
 pub const OUT_OF_TIME: &str = "its agent ran out of time";
+
+/// The file of the task that this process runs with no keeper.
+static OWN: Mutex<Option<File>> = Mutex::new(None);
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -101,7 +105,17 @@ impl Task {
             new.as_file().lock()?;
             Ok(new.persist(path(instance))?)
         };
-        Ok(Ok(Claim { file: write().map_err(|error| store::unwritable(&path(instance), error))?, task: self }))
+        let file = write().map_err(|error| store::unwritable(&path(instance), error))?;
+        if let (None, Ok(mut own)) = (self.output, OWN.lock()) {
+            *own = file.try_clone().ok();
+        }
+        Ok(Ok(Claim { file, task: self }))
+    }
+
+    /// For a hole that has ended its commands, and is about to die of a signal.
+    pub(super) fn interrupt_own() {
+        let own = OWN.lock().ok().and_then(|mut own| own.take());
+        own.inspect(|file| write_end(file, State::Interrupted { at: Some(Timestamp::now()) }));
     }
 
     /// `None` if no agent was started.
@@ -167,6 +181,10 @@ fn half(file: &File, number: usize) -> Vec<u8> {
     bytes
 }
 
+fn write_end(file: &File, state: State) {
+    file.write_all_at(&serde_json::to_vec(&state).unwrap_or_default(), HALF as u64).unwrap_or_else(log::debug);
+}
+
 fn end_in(file: &File) -> State {
     serde_json::from_slice(&half(file, 1)).unwrap_or(State::Interrupted { at: None })
 }
@@ -182,8 +200,8 @@ impl Claim {
         if matches!(state, State::TimedOut { .. }) && self.task.is_of_this_boot(&instance.refreshed()) {
             instance.abort(OUT_OF_TIME);
         }
-        let bytes = serde_json::to_vec(&state).unwrap_or_default();
-        self.file.write_all_at(&bytes, HALF as u64).unwrap_or_else(log::debug);
+        drop(OWN.lock().map(|mut own| own.take()));
+        write_end(&self.file, state);
         if self.task.output.is_some() {
             self.file.sync_all().unwrap_or_else(log::debug);
         }

@@ -102,6 +102,15 @@ fn a_task_that_is_cut_short_is_never_called_finished_and_nothing_of_it_runs_on()
     user.apply("--timeout 1s", "sleep 1000").code(124).stderr_has("ran out of time");
     user.apply("--timeout 1h", "exit 4").code(4);
 
+    // With no terminal, hole itself has the agent.
+    for (signal, state) in [(Signal::SIGTERM, "running"), (Signal::SIGKILL, "stopped")] {
+        let mut hole = user.hole_command("apply shell --name box -- bash -c").arg("echo begun; sleep 1000").spawn();
+        hole.wait_for("begun");
+        hole.signal(signal);
+        user.hole("wait box").code(125);
+        eventually_equals(|| listed(&user)["state"].take(), state);
+    }
+
     // Nothing, the keeper, and all of hole, as in a power cut.
     for victims in [&[][..], &["keep"], &["supervise", "keep"]] {
         in_background(&user, "", "echo begun; sleep 1000").success();

@@ -38,6 +38,9 @@ pub(super) fn watch(instance: &Instance, watch: &Watch) -> Result<()> {
             Some((Task { output: Some(_), .. }, State::Interrupted { .. })) if watch.wait(LOOK_EVERY) => {
                 bail!("its agent's terminal was lost, so nothing was watching the agent")
             }
+            Some((Task { output: None, .. }, State::Interrupted { at: None })) if instance.record.kept => {
+                bail!("the hole that ran its agent was killed, so nothing was watching the agent")
+            }
             Some(_) => {}
         }
     }
