@@ -21,6 +21,16 @@ fn is_install(line: &str) -> bool {
     INSTALLERS.iter().any(|it| line.starts_with(it))
 }
 
+/// Also after `||`, `then` or an assignment.
+fn calls_installer(line: &str) -> bool {
+    let mut commands = line.split('#').next().unwrap_or(line).split(['|', '&', ';', '(', '{']);
+    commands.any(|command| {
+        let mut words =
+            command.split_whitespace().skip_while(|it| it.contains('=') || ["do", "else", "then"].contains(it));
+        words.next().is_some_and(|word| is_install(&format!("{word} ")))
+    })
+}
+
 impl Recipe {
     fn install_script(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(self.files.get(file::INSTALL_ROOT).map_or(&[], Vec::as_slice))
@@ -62,7 +72,7 @@ impl Sandbox {
             let agent = self.recipes.agents.iter().find(|agent| std::ptr::eq(&agent.recipe, recipe));
             agent.and_then(|agent| agent.version.as_ref()).is_some_and(|version| version.as_str() != "latest")
         };
-        let installs = |recipe: &Recipe| recipe.install_script().lines().any(|line| is_install(line.trim_start()));
+        let installs = |recipe: &Recipe| recipe.install_script().lines().any(calls_installer);
         self.recipes
             .all()
             .filter(move |recipe| self.image.prebuilt.is_none() && installs(recipe) && !has_version(recipe))
