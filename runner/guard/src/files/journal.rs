@@ -75,6 +75,8 @@ pub enum Harm {
     From(u64),
     /// Removes or replaces the name.
     Unlinks,
+    /// Renames it. The user may yet edit or delete it there, so its bytes are saved if that is easy.
+    Moves,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -86,6 +88,8 @@ pub struct Journal {
     after: File,
     length: u64,
     room: u64,
+    /// How much of that may still go to bytes that only move.
+    spare: u64,
     slots: Vec<After>,
     numbers: HashMap<Box<Path>, u32>,
     /// The lengths of the old contents that are not copied yet.
@@ -153,7 +157,7 @@ impl Journal {
         folder.join(REFUSAL).create(0o600)?.write_all_at(&[b' '; ROOM_FOR_REFUSAL], 0)?;
         let (before, after) = (folder.join(BEFORE).create(0o600)?, folder.join(AFTER).create(0o600)?);
         let (slots, numbers, uncopied, twins) = Default::default();
-        Ok(Self { folder, before, after, length: 0, room, slots, numbers, uncopied, twins })
+        Ok(Self { folder, before, after, length: 0, room, spare: room / 10, slots, numbers, uncopied, twins })
     }
 
     /// Runs `act`, which changes what is at `spot`.
@@ -178,14 +182,18 @@ impl Journal {
         };
         let (from, twins) = match (harm, stat) {
             (Harm::From(offset), Some(stat)) => (offset, self.twins_of(stat)),
-            (Harm::Unlinks, Some(_)) => (0, Vec::new()),
+            (Harm::Unlinks | Harm::Moves, Some(_)) => (0, Vec::new()),
             _ => return Ok(own.map(Ticket)),
         };
         for number in own.into_iter().chain(twins) {
             let Some(bytes) = self.slots[number as usize].has else { continue };
             if self.uncopied.get(&bytes).is_some_and(|length| from < *length || *length == 0) {
                 let key = spot.and_then(|it| it.key.as_deref()).unwrap_or(Path::new("a hard link"));
-                self.copy(bytes, spot, file).inspect_err(|error| self.refuse(key, error))?;
+                let room = self.room;
+                match self.copy(bytes, spot, file) {
+                    _ if matches!(harm, Harm::Moves) => self.spare = self.spare.saturating_sub(room - self.room),
+                    copied => copied.inspect_err(|error| self.refuse(key, error))?,
+                }
                 // That may have taken long.
                 self.mark_busy(number)?;
             }
@@ -255,9 +263,9 @@ impl Journal {
         ticket.map_or(Ok(()), |Ticket(number)| self.folder.join(format!("bytes/{number}.after")).copy_from(spot, stat))
     }
 
-    /// Whether so many bytes can be saved although they only move. The user may yet edit or delete their new name.
-    pub fn can_spare(&self, size: u64) -> bool {
-        size <= self.room / 100
+    /// That of renaming so many bytes.
+    pub fn harm_of_moving(&self, size: u64) -> Harm {
+        if size <= self.spare / 10 { Harm::Moves } else { Harm::None }
     }
 
     /// Whether this run has put what is at `spot` where there was nothing.

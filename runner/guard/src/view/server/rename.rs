@@ -119,9 +119,8 @@ impl Files {
 
     fn move_plainly(&mut self, source: &Spot, target: &Spot, stat: &Stat, old: Option<&Stat>) -> io::Result<()> {
         // Where nothing is saved, its bytes could be lost unseen.
-        let is_to_save = target.key.is_none() || self.journal.can_spare(stat.size);
-        let leaving =
-            self.journal.begin(Some(source), Some(stat), None, if is_to_save { Harm::Unlinks } else { Harm::None })?;
+        let harm = if target.key.is_some() { self.journal.harm_of_moving(stat.size) } else { Harm::Unlinks };
+        let leaving = self.journal.begin(Some(source), Some(stat), None, harm)?;
         let arriving = match self.journal.begin(Some(target), old, None, Harm::Unlinks) {
             Ok(ticket) => ticket,
             Err(error) => {

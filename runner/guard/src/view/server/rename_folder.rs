@@ -184,10 +184,15 @@ impl Files {
     /// The first is the folder, and the others are what it holds.
     fn move_tree(&mut self, entries: &[Move]) -> io::Result<()> {
         let (mut tickets, mut outcome) = (Vec::new(), Ok(()));
-        let is_small = self.journal.can_spare(entries.iter().filter(|it| it.is_saved[0]).map(|it| it.stat.size).sum());
+        let moving =
+            self.journal.harm_of_moving(entries.iter().filter(|it| it.is_saved[0]).map(|it| it.stat.size).sum());
         for Move { source, target, stat, is_saved } in entries {
-            // Where nothing is saved, its bytes could be lost unseen.
-            let harm = if is_saved[0] && (is_small || !is_saved[1]) { Harm::Unlinks } else { Harm::None };
+            let harm = match is_saved {
+                [true, true] => moving,
+                // Its bytes could be lost there unseen.
+                [true, false] => Harm::Unlinks,
+                [false, _] => Harm::None,
+            };
             let begun = self.journal.begin(Some(source), Some(stat), None, harm).and_then(|leaving| {
                 let arriving = self.journal.begin(Some(target), None, None, Harm::None)?;
                 self.journal.hand_over(leaving, arriving, stat, false).map(|()| tickets.push((leaving, arriving, stat)))
