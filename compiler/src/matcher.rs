@@ -120,12 +120,19 @@ impl Matcher {
         names.find_map(|name| self.host.get_key_value(&Host::Exact(name)))
     }
 
-    /// The names whose addresses the gateway learns by itself, allowed or not: the sandbox could go there by another
-    /// name or by none.
-    pub fn surveyed(&self) -> impl Iterator<Item = &HostName> {
-        let is_online = self.unrestricted || !self.allow.is_empty();
-        let hosts = self.limits.keys().filter(move |_| is_online);
-        hosts.filter_map(|host| if let Host::Exact(name) = host { Some(name) } else { None })
+    /// Whether a server can be reached with no name.
+    pub fn opens_addresses(&self) -> bool {
+        self.unrestricted || self.allow.keys().any(|host| matches!(host, Host::Network(_)))
+    }
+
+    /// The names whose addresses the gateway learns by itself: the sandbox could go there by another name or by none.
+    /// Each with whether it is allowed.
+    pub fn surveyed(&self) -> impl Iterator<Item = (&HostName, bool)> {
+        let opens_addresses = self.opens_addresses();
+        self.limits.keys().filter_map(move |host| {
+            let (Host::Exact(name), is_allowed) = (host, self.judge(host, None).0.is_ok()) else { return None };
+            (is_allowed || opens_addresses).then_some((name, is_allowed))
+        })
     }
 
     /// Whether only some requests may go to it.

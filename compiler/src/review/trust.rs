@@ -18,6 +18,7 @@ use crate::review::statement::{self, Index, Kind, Role, Statement, Terms};
 
 use crate::model::Sandbox;
 use crate::settings::{Workspace, is_inherited};
+use crate::value::Host;
 pub(crate) use links::Hidden;
 pub use links::{Located, Paths, mount_sources, published, unpublishable};
 pub use record::Record;
@@ -83,6 +84,7 @@ impl Request {
         let mut grants: Vec<Statement> =
             statements.iter().filter(is_gated).filter_map(|it| chosen.unlisted(it)).collect();
         grants.extend(links::grants(sandbox, paths));
+        grants.extend(look_ups(sandbox));
         grants.extend(loosened(Kind::Loosened, &own, &statements, sandbox));
         grants.extend(loosened(Kind::Lifted, inherited, &statements, sandbox));
         grants.sort_by_key(|grant| grant.kind);
@@ -112,6 +114,15 @@ impl Request {
     pub fn grants(&self) -> &[Statement] {
         &self.grants
     }
+}
+
+/// An agent could spell in such a name what it wants to get out.
+fn look_ups(sandbox: &Sandbox) -> impl Iterator<Item = Statement> {
+    sandbox.egress.matcher.surveyed().filter(|(_, is_allowed)| !is_allowed).filter_map(|(name, _)| {
+        let limits = sandbox.egress.limits.get(&Host::Exact(name.clone()))?;
+        let first = limits.first().filter(|_| limits.iter().all(|it| it.origin.is_project()))?;
+        Some(Statement::new(Kind::LookUp, name, Terms::None).at(&first.origin))
+    })
 }
 
 /// A grant of that kind for each restriction among `expected` that the sandbox does not keep.

@@ -15,8 +15,8 @@ use crate::value::{Closed, Host, Ports};
 /// Gives the sets that close ports.
 pub(super) fn emit(egress: &Egress, draft: &mut Draft) -> Vec<Closing> {
     let (placement, mut closed, matcher) = (Placement::of(egress), closed_by_name(egress), &egress.matcher);
-    let surveyed = matcher.surveyed().cloned().map(Host::Exact);
-    let only_surveyed: BTreeSet<_> = surveyed.filter(|host| matcher.judge(host, None).0.is_err()).collect();
+    let unallowed = matcher.surveyed().filter(|(_, is_allowed)| !is_allowed);
+    let only_surveyed: BTreeSet<_> = unallowed.map(|(name, _)| Host::Exact(name.clone())).collect();
     // Without a line of its own, its address would go in the sets of a name above it. This closes no more than QUIC.
     for host in &only_surveyed {
         closed.entry(host.clone()).or_insert(Closed(Some(Ports::default())));

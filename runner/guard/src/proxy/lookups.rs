@@ -131,7 +131,7 @@ async fn resolve(proxy: &'static Proxy, query: &Query, over_tcp: bool, answer: &
     if let Some((name, (address, is_due))) = proxied.and_then(|name| Some((name, proxy.book().stand_in(name)?))) {
         // The resolver may have been away only for a moment. Where there is none, nobody waits for it.
         if is_due {
-            tokio::spawn(resolver::look_up(proxy, name.clone()));
+            tokio::spawn(resolver::look_up(proxy, name.clone(), PATIENCE));
         }
         return make_up(address);
     }

@@ -23,7 +23,7 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_secs(2);
 /// They restart when the rules change.
 const RESTART: Duration = Duration::from_millis(10);
 const SURVEY_EVERY: Duration = Duration::from_secs(60);
-const SURVEY_AGAIN_AFTER: Duration = Duration::from_secs(5);
+const SURVEY_AGAIN_AFTER: Duration = Duration::from_secs(2);
 
 /// Nothing of the sandbox's own message goes out but the name and the type. `None` if there is no answer in time, or
 /// the name is no longer allowed.
@@ -101,8 +101,7 @@ pub async fn read_message(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
 }
 
 /// Learns its addresses, without the sandbox having asked. `false` if no answer came.
-pub async fn look_up(proxy: &Proxy, name: HostName) -> bool {
-    let patience = if proxy.policy().upstream.is_some() { SHORT_PATIENCE } else { PATIENCE };
+pub async fn look_up(proxy: &Proxy, name: HostName, patience: Duration) -> bool {
     let (Ok(_place), Ok(spelled)) = (proxy.lookups.acquire().await, Name::from_ascii(format!("{name}."))) else {
         return true;
     };
@@ -112,8 +111,11 @@ pub async fn look_up(proxy: &Proxy, name: HostName) -> bool {
 
 /// Learns where the hosts with rules are. `false` if one has gone unanswered.
 async fn survey(proxy: &Proxy, policy: &Policy) -> bool {
-    let names = Vec::from_iter(policy.matcher.surveyed().cloned());
-    let answered = stream::iter(names).map(|name| look_up(proxy, name)).buffer_unordered(64);
+    let names = Vec::from_iter(policy.matcher.surveyed().map(|(name, _)| name.clone()));
+    // All connections wait for this. Until it ends, only an open address leads round a rule.
+    let patience =
+        if policy.matcher.opens_addresses() && policy.upstream.is_none() { PATIENCE } else { SHORT_PATIENCE };
+    let answered = stream::iter(names).map(|name| look_up(proxy, name, patience)).buffer_unordered(64);
     answered.fold(true, async |all, one| all && one).await
 }
 
@@ -129,8 +131,10 @@ pub async fn keep_surveying(proxy: &Proxy) {
     survey_limited(proxy, &policy).await;
     let mut is_complete = policy.surveyed.get().is_none_or(|it| *it);
     drop(policy);
+    let mut again_after = SURVEY_AGAIN_AFTER;
     while !proxy.policy().matcher.limits.is_empty() {
-        sleep(if is_complete { SURVEY_EVERY } else { SURVEY_AGAIN_AFTER }).await;
+        sleep(if is_complete { SURVEY_EVERY } else { again_after }).await;
+        again_after = if is_complete { SURVEY_AGAIN_AFTER } else { SURVEY_EVERY.min(again_after * 2) };
         is_complete = survey(proxy, &proxy.policy()).await;
     }
 }

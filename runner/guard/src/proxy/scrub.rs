@@ -26,6 +26,8 @@ use super::inspect::{Body, BoxError, rejoined, whole};
 
 /// What a URL cannot hold as it is.
 pub const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// What the JSON of Go, of Gson and of .NET writes as `\uXXXX`, and whether in upper case.
+const BY_NUMBER: [(&str, bool); 3] = [("<>&", false), ("<>&='", false), ("<>&'+`", true)];
 /// A shorter value would turn up in ordinary text.
 const SHORTEST: usize = 6;
 /// An answer up to this long that comes at once gets its new length. A longer one that is no text keeps the old.
@@ -45,11 +47,22 @@ pub fn spellings(value: &str, replacement: &str) -> Vec<(String, String)> {
             let letters = BASE64_STANDARD.encode([&[0; 2][..before], text.as_bytes()].concat());
             letters.get((before * 4).div_ceil(3)..(before + text.len()) * 4 / 3).unwrap_or_default().to_owned()
         });
-        [text.to_owned(), escaped.replace("%2F", "/"), escaped, quoted.replace('/', "\\/"), quoted]
-            .into_iter()
-            .chain(encoded)
+        let mut parts = escaped.split('%');
+        let first = parts.next().unwrap_or_default().to_owned();
+        let lower = parts.fold(first, |all, part| format!("{all}%{}{}", part[..2].to_lowercase(), &part[2..]));
+        let by_number = BY_NUMBER.map(|(signs, is_upper)| {
+            let spell = |sign: char| match (signs.contains(sign), is_upper) {
+                (false, _) => sign.to_string(),
+                (true, false) => format!("\\u{:04x}", u32::from(sign)),
+                (true, true) => format!("\\u{:04X}", u32::from(sign)),
+            };
+            quoted.chars().map(spell).collect()
+        });
+        let in_urls = [escaped.replace("%2F", "/"), lower.replace("%2f", "/"), escaped, lower];
+        [text.to_owned(), quoted.replace('/', "\\/"), quoted].into_iter().chain(in_urls).chain(by_number).chain(encoded)
     };
     let mut pairs: Vec<_> = spell(value).zip(spell(replacement)).filter(|_| value.len() >= SHORTEST).collect();
+    pairs.sort_by(|a, b| a.0.cmp(&b.0));
     pairs.dedup_by(|later, earlier| later.0 == earlier.0);
     pairs
 }
@@ -384,6 +397,14 @@ mod tests {
             let encoded = BASE64_STANDARD.encode(format!("{before}{SECRET}!"));
             let seen = String::from_utf8(scrubber().whole(encoded.as_bytes()).into()).unwrap();
             assert!(!seen.contains(&encoded[4..12]), "{seen}");
+        }
+    }
+
+    #[test]
+    fn a_key_in_base64_is_found_as_common_libraries_escape_it() {
+        let scrubber = Scrubber::new(Needles::new(spellings("Ab+cD/eF==", "placeholder")));
+        for spelled in [r"Ab+cD/eF\u003d\u003d", r"Ab\u002BcD/eF==", "Ab%2bcD%2feF%3d%3d", "Ab%2BcD/eF%3D%3D"] {
+            assert_eq!(scrubber.whole(spelled.as_bytes()), b"placeholder"[..], "{spelled}");
         }
     }
 

@@ -105,7 +105,7 @@ impl Policy {
     }
 
     pub fn surveys(&self, name: &HostName) -> bool {
-        self.matcher.surveyed().any(|it| it == name)
+        self.matcher.limits.contains_key(&Host::Exact(name.clone())) && self.matcher.opens_addresses()
     }
 
     /// The port of the dnsmasq that knows its sets.

@@ -8,7 +8,7 @@ use hole_compiler::matcher::{HTTP, TLS};
 use hole_compiler::value::{Host, HostName};
 use hole_compiler::verdict::{Outcome, Reason, Verdict};
 
-use super::resolver::look_up;
+use super::resolver::{SHORT_PATIENCE, look_up};
 use super::state::{Policy, Proxy};
 use crate::mutex::locked;
 
@@ -47,7 +47,7 @@ impl Target {
         if let Some(name) =
             name.filter(|_| self.is_limited() || self.proxy.policy().upstream.is_some()).filter(is_unknown)
         {
-            look_up(self.proxy, name.clone()).await;
+            look_up(self.proxy, name.clone(), SHORT_PATIENCE).await;
         }
         let (judged, entry) = self.judge(&self.proxy.policy(), name);
         self.proxy.note(Verdict { entry, ..self.verdict(name, judged.err()) });

@@ -231,6 +231,10 @@ fn a_rule_guards_its_server_also_where_only_the_address_is_allowed() {
         json!({"network": {"allow": allow, "deny": [site.name], "requests": {&site.name: ["GET /**"]}}}),
         json!({"network": {"allow": allow}, "git": {"repositories": repositories}}),
     ];
+    user.settings(json!({"network": {"allow": allow}}));
+    user.apply("", "true").success();
+    user.settings(&rules[0]);
+    user.hole("apply shell -- true").code(125).stderr_has("look up a name that is not allowed");
     for settings in rules {
         user.settings(&settings);
         let sandbox = user.sandbox("");
