@@ -24,8 +24,8 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Sourced};
 use crate::inputs::Inputs;
 use crate::settings::{AgentSettings, Build, Config, Container, Kubernetes, Network, Run, Ssh, Workspace, is_on};
 use crate::value::{
-    CpuLimit, Host, MemorySize, Mtu, Name, PathSpec, PidsLimit, PortMapping, RuntimeName, SubnetPool, SwapLimit, Text,
-    VariableName, Version,
+    AllowEntry, CpuLimit, Host, MemorySize, Mtu, Name, PathSpec, PidsLimit, PortMapping, RuntimeName, SubnetPool,
+    SwapLimit, Text, VariableName, Version,
 };
 
 /// A switch is the origin of the setting that turned it on, or `None`.
@@ -217,11 +217,13 @@ fn opens_docker_hub(egress: &Egress) -> bool {
         _ if names.any(|name| egress.is_restricted(name, 443)) => false,
         egress::Mode::Offline => false,
         egress::Mode::Unrestricted => true,
-        egress::Mode::Filtered => egress.listed.iter().any(|entry| {
-            matches!(&entry.host, Host::Exact(name) | Host::Wildcard(name) if name.as_str() == "docker.io")
-                && entry.ports.contains(443)
-        }),
+        egress::Mode::Filtered => egress.listed.iter().any(|entry| names_docker_hub(entry)),
     }
+}
+
+pub(crate) fn names_docker_hub(entry: &AllowEntry) -> bool {
+    matches!(&entry.host, Host::Exact(name) | Host::Wildcard(name) if name.as_str() == "docker.io")
+        && entry.ports.contains(443)
 }
 
 fn dead_ends(egress: &Egress) -> impl Iterator<Item = Diagnostic> {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Action, Evidence, Step};
 use crate::matcher::covering;
-use crate::model::{Policy, Sandbox};
+use crate::model::{Policy, Sandbox, names_docker_hub};
 use crate::review::policy;
 use crate::review::statement::Kind;
 use crate::value::{AllowEntry, Host, Ports};
@@ -43,7 +43,9 @@ pub fn unused(evidence: &Evidence, listed: &[AllowEntry], sandbox: &Sandbox, pol
     }
 
     let narrowed = |entry: &AllowEntry, spell_out| narrowed(entry, &under[&entry.host], spell_out);
-    let spelled_out = listed.iter().unique().map(|entry| (entry, narrowed(entry, true))).collect_vec();
+    // Pulls go through the image cache, and are in no record.
+    let judged = listed.iter().unique().filter(|entry| !(sandbox.docker.is_some() && names_docker_hub(entry)));
+    let spelled_out = judged.map(|entry| (entry, narrowed(entry, true))).collect_vec();
     let breaches = policy::of_entries(policies, sandbox, spelled_out.iter().flat_map(|(_, entries)| entries));
     let statements = breaches.iter().map(|it| it.change.statement());
     let refused: BTreeSet<_> = statements.filter(|it| it.kind == Kind::Allow).map(|it| it.subject.as_str()).collect();

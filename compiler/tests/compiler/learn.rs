@@ -123,6 +123,16 @@ fn what_no_run_used_is_dropped_or_narrowed() {
 }
 
 #[test]
+fn docker_hub_stays_where_the_image_cache_may_have_used_it() {
+    for (has_docker, expected) in [(true, ""), (false, "docker.io -> []")] {
+        let bundle =
+            bundle(&json!({"network": {"allow": ["docker.io"]}, "container": {"docker": has_docker}}).to_string());
+        let steps = learn::unused(&evidence(&[&[]]), &["docker.io".parse().unwrap()], bundle.sandbox(), &[]);
+        assert_eq!(shown(&steps), expected);
+    }
+}
+
+#[test]
 fn the_edit_keeps_comments_and_layout() {
     let entries = |text: &str| text.split_whitespace().map(|it| it.parse::<AllowEntry>().unwrap()).collect_vec();
     let edited = |text: &str| {
