@@ -6,7 +6,7 @@ use super::supervisor::Supervisor;
 use super::{keeper, teardown};
 use crate::engine::{Cluster, at_once};
 use crate::instance::task::Task;
-use crate::instance::{Instance, Phase, registry};
+use crate::instance::{Instance, registry};
 use crate::store::Home;
 use crate::ui;
 
@@ -19,14 +19,14 @@ pub fn rejoin(home: &Home) {
         return;
     }
     Cluster::sweep(home.path());
+    // Here a container ends with its supervisor. A pod would hold its place in the cluster until the next start.
+    let all =
+        registry::ids(home).filter_map(|id| registry::load(home, &id).ok()?).filter(|it| it.record.cluster.is_some());
+    let (mut left, others): (Vec<_>, Vec<_>) = all.partition(Instance::goes_on);
+    others.iter().filter(|it| it.phase().is_live()).for_each(|instance| teardown::sweep_one(home, instance.id()));
     // Another command must not read what this one is still fetching.
     let _only_one = home.lock("rejoin");
-    let all = registry::ids(home).filter_map(|id| registry::load(home, &id).ok()?);
-    let unhalted = all.filter(|it| it.record.cluster.is_some() && it.phase() != Phase::Halted);
-    let (mut left, unfinished): (Vec<_>, Vec<_>) = unhalted.partition(Instance::goes_on);
-    // Here a container ends with its supervisor. A pod would hold its place in the cluster until the next start.
-    unfinished.iter().for_each(|instance| teardown::sweep_one(home, instance.id()));
-    left.retain(|it| !it.is_looked_after() || Task::is_unkept(it));
+    left.retain(|it| it.goes_on() && (!it.is_looked_after() || Task::is_unkept(it)));
     for instances in left.chunks(AT_A_TIME) {
         at_once(instances, |instance| {
             let failure =

@@ -15,7 +15,7 @@ use crate::ui::{self, log};
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 const CHANGES_END_WITHIN: Duration = Duration::from_secs(3);
 /// For the requests that no supervisor has waited for: those to a cluster, and all if it was killed too.
-const REQUESTS_END_WITHIN: Duration = Duration::from_secs(1);
+const REQUESTS_END_WITHIN: Duration = Duration::from_secs(3);
 
 /// Removes all of a halted sandbox, whatever it holds.
 pub fn remove(lease: &Lease, instance: &Instance) -> Result<()> {
