@@ -30,7 +30,7 @@ use serde::{Deserialize, Serialize};
 
 pub use container::in_folder;
 pub use deployment::{Deployment, Followed};
-pub use hooks::{Hook, hooks};
+pub use hooks::{Hook, check_host_hooks, hooks};
 pub use identity::{Identity, label, project_name};
 pub use images::{Image, images};
 pub use naming::near_names;
@@ -70,7 +70,6 @@ pub struct Binding<'a> {
     pub variables: &'a Strings,
     /// Without those, which are for the sandbox and which an agent may have written.
     pub own_variables: &'a Strings,
-    /// Those of the files of `--env-file`.
     pub reliances: &'a [Reliance],
     /// Final only when `bind` is called.
     pub subnets: Subnets,

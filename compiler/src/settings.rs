@@ -24,6 +24,7 @@ mod policy;
 mod profile;
 mod reader;
 mod recipe_kind;
+mod reliance;
 mod resolve;
 mod run;
 mod schema;
@@ -38,7 +39,7 @@ pub use config::{
     Network, Preset, Secret, WorktreeLinks, is_on,
 };
 pub use enclosing::{Above, is_inherited};
-pub use env_file::{EnvFile, Reliance, parse_env_file};
+pub use env_file::{EnvFile, parse_env_file};
 pub use file::{SETTINGS, SettingsFile, decode};
 pub use flag_variables::{HOLE_PROJECT_SETTINGS_FILE, HOLE_SETTINGS_FILE, file_variables, set_variables};
 pub use gateway::{Proxy, SecretPlace, SecretSource};
@@ -48,6 +49,7 @@ pub(crate) use patterns::refuse_direct;
 pub use policy::PolicyFile;
 pub use profile::profile_names;
 pub use recipe_kind::{RecipeKind, SHELL};
+pub use reliance::Reliance;
 pub use resolve::{OwnSettings, applied_profiles, resolve, resolve_in, resolve_personal};
 pub use run::{DEFAULT_AGENTS, Run, Ssh, Workspace};
 pub use schema::schema;

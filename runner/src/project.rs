@@ -24,7 +24,7 @@ use hole_compiler::model::recipe::Kind;
 use hole_compiler::model::{Policy, Sandbox};
 use hole_compiler::review::policy::{Machine, Verdict, of_env_files, refuse, to_start};
 use hole_compiler::review::trust::Located;
-use hole_compiler::settings::{self, Config, OwnSettings, Selection, Surroundings};
+use hole_compiler::settings::{self, Config, OwnSettings, Reliance, Selection, Surroundings};
 use hole_compiler::value::{Expansion, Name, PathSpec};
 use itertools::Itertools;
 
@@ -59,8 +59,8 @@ pub struct Project {
     pub selection: Selection,
     /// The scripts, certificates and allow files.
     pub reads: Vec<Located>,
-    /// The writable libraries and the includes, as named and with links resolved.
-    pub writable: Vec<PathBuf>,
+    /// On those of them that trust does not cover.
+    pub reliances: Vec<Reliance>,
     /// What they require is in `bundle`.
     pub policies: Vec<Policy>,
     pub verdict: Verdict,
@@ -107,9 +107,8 @@ impl Project {
         config.warnings.extend(passed_over(&stand_ins, dir));
         config.keep_flags_out_of_paths(&variables, &host::variables())?;
         let expansion = Expansion { home: &host::home_folder()?, project: dir, variables: &variables };
-        let writable =
-            config.writable_mounts().map(|it| it.expand(&expansion)).flat_map(|it| [real(&it), it]).collect_vec();
-        let (mut config, inputs, reads) = complete(config, home, dir, &variables, &writable)?;
+        let reliances = fetch::reliances(&config, &expansion);
+        let (mut config, inputs, reads) = complete(config, home, dir, &variables)?;
         let inputs = Inputs { lock: read_lock(dir)?, ..inputs };
         config.warnings.extend(config.unset_variables(&variables));
         let bundle = hole_compiler::compile_under(config, inputs, &policies)?;
@@ -130,7 +129,7 @@ impl Project {
             variables,
             selection,
             reads,
-            writable,
+            reliances,
         })
     }
 
@@ -145,7 +144,7 @@ impl Project {
         let verdict = verdict(&policies, &bundle, &dir, &variables)?;
         let (agent, profile) =
             (to_start(&policies, bundle.sandbox(), selection.agent.as_ref())?, selection.profile.clone());
-        let (profiles, reads, writable) = Default::default();
+        let (profiles, reads, reliances) = Default::default();
         Ok(Self {
             dir,
             agent,
@@ -156,7 +155,7 @@ impl Project {
             settings_files,
             selection,
             reads,
-            writable,
+            reliances,
             policies,
             verdict,
         })
@@ -178,7 +177,7 @@ impl Project {
         let config = in_surroundings(home, &self.dir, |machine| {
             settings::resolve_personal(machine, global.as_deref(), &self.selection)
         })?;
-        let (config, inputs, _) = complete(config, home, &self.dir, &self.variables, &self.writable)?;
+        let (config, inputs, _) = complete(config, home, &self.dir, &self.variables)?;
         Ok(Sandbox::lower_under(config, inputs, self.policies.iter().filter(|it| !it.origin.is_project()))?)
     }
 
@@ -193,7 +192,7 @@ impl Project {
             return Ok(Own::NeedsPersonal(reason));
         }
         let expansion = Expansion { home: Path::new("/nonexistent"), project: dir, variables: &BTreeMap::new() };
-        let (inputs, reads) = fetch::inputs(&mut config, &expansion, LineEnds::Convert, &[])?;
+        let (inputs, reads) = fetch::inputs(&mut config, &expansion, LineEnds::Convert)?;
         if let Some(read) = reads.iter().find(|read| !read.real.starts_with(dir)) {
             let reason = Diagnostic::warning(format!("{} is a link that leaves the project", read.named.display()));
             return Ok(Own::NeedsPersonal(reason.at(&read.origin)));
@@ -207,7 +206,7 @@ impl Project {
         let mut lists = Config::default();
         lists.network.allow_files = config.network.allow_files.extract_if(.., |path| path.is_in_project()).collect();
         let expansion = Expansion { home: Path::new("/nonexistent"), project: dir, variables: &BTreeMap::new() };
-        fetch::inputs(&mut lists, &expansion, LineEnds::Convert, &[])?;
+        fetch::inputs(&mut lists, &expansion, LineEnds::Convert)?;
         config.network.allow.append(&mut lists.network.allow);
         Ok(Sandbox::outline(config)?)
     }
@@ -251,10 +250,9 @@ fn complete(
     home: &Home,
     dir: &Path,
     variables: &BTreeMap<String, String>,
-    writable: &[PathBuf],
 ) -> Result<(Config, Inputs, Vec<Located>)> {
     let expansion = Expansion { home: &host::home_folder()?, project: dir, variables };
-    let (mut inputs, reads) = fetch::inputs(&mut config, &expansion, LineEnds::Keep, writable)?;
+    let (mut inputs, reads) = fetch::inputs(&mut config, &expansion, LineEnds::Keep)?;
     let enabled = config.container.enabled_agents.as_ref();
     let is_enabled = |name: &Name| enabled.is_none_or(|names| names.iter().any(|enabled| enabled.value == *name));
     inputs.agents = recipes::read(home, Kind::Agent, is_enabled, &mut config.warnings)?;

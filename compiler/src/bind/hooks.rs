@@ -1,10 +1,13 @@
 //! How a hook is run: from its copy in the bundle, while it believes that it is the file which the settings name.
 
+use std::path::{Path, PathBuf};
+
 use serde::{Deserialize, Serialize};
 
 use super::Binding;
+use crate::diagnostic::Diagnostic;
 use crate::emit::hooks::scripts;
-use crate::settings::HookKind;
+use crate::settings::{HookKind, Workspace};
 use crate::spec::words;
 
 const SHELLS: [&str; 6] = ["bash", "sh", "dash", "ash", "ksh", "zsh"];
@@ -65,4 +68,17 @@ fn interpreter(script: &[u8]) -> Vec<String> {
         _ => {}
     }
     words
+}
+
+/// The host's hooks run before `bind` knows the mounts, so for them those count that the settings name.
+pub fn check_host_hooks(binding: &Binding, real: &dyn Fn(&Path) -> PathBuf) -> Result<(), Diagnostic> {
+    let (sandbox, expansion) = (binding.sandbox(), binding.expansion());
+    if [HookKind::SetupHost, HookKind::CleanupHost].into_iter().all(|kind| hooks(binding, kind).is_empty()) {
+        return Ok(());
+    }
+    let libraries = sandbox.mounts.libraries.iter().filter(|(_, it)| it.readwrite).map(|(source, _)| source);
+    let named = sandbox.mounts.includes.iter().map(|(source, _)| source).chain(libraries);
+    let named = named.filter(|_| sandbox.workspace == Workspace::Mounted).map(|it| real(&it.expand(&expansion)));
+    let roots: Vec<_> = named.chain([binding.project().to_owned()]).collect();
+    binding.reliances.iter().try_for_each(|it| it.check(|path| roots.iter().any(|root| path.starts_with(root))))
 }

@@ -1,12 +1,15 @@
 //! Says which files the settings need, and judges what the runner found.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use encoding_rs::Encoding;
 
 use super::{Inputs, Script};
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Scope, Sourced};
-use crate::settings::{Config, HookKind, RecipeKind, SHELL, SecretPlace, SettingsFile, limits, parse_allow_list};
+use crate::settings::{
+    Config, HookKind, RecipeKind, Reliance, SHELL, SecretPlace, SettingsFile, limits, parse_allow_list,
+};
 use crate::value::{AllowEntry, Host, Name, PathSpec, VariableName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +34,6 @@ pub struct Fetched {
     /// Whether the path lies in the project as it is written, and after links are followed.
     pub named_in_project: bool,
     pub really_in_project: bool,
-    /// Whether it lies in a writable library or an include, by either path.
-    pub is_in_writable_mount: bool,
 }
 
 impl Config {
@@ -48,12 +49,6 @@ impl Config {
         };
         let error = Diagnostic::error(format!("--env or --env-file sets {name}, which the settings use in a path"));
         Err(error.hint("set it in your shell instead"))
-    }
-
-    /// The host's paths beside the project that the agent may write.
-    pub fn writable_mounts(&self) -> impl Iterator<Item = &PathSpec> {
-        let libraries = self.libraries.iter().filter(|(_, library)| library.readwrite);
-        self.files.include.keys().chain(libraries.map(|(source, _)| source))
     }
 
     /// The first setting that a clean checkout of the project cannot supply, as a warning.
@@ -114,10 +109,19 @@ impl Need {
         Some(warning.at(&self.path.origin).hint("save it with LF, or it will not run"))
     }
 
-    /// Who answers for the file. The agent can write the project and its mounts, even if the user names it.
+    /// `way` has the links that lead to the file or pattern `name`, and its real path. Trust covers what the project
+    /// names, and what the user names in it. A certificate and a `prestart` script give an agent nothing.
+    pub fn reliance(&self, name: &Path, mut way: Vec<PathBuf>, project: &Path) -> Option<Reliance> {
+        let origin = &self.path.origin;
+        way.retain(|path| origin.scope == Scope::Policy || !path.starts_with(project));
+        let is_harmless = matches!(self.purpose, Purpose::Certificate | Purpose::Hook(HookKind::Prestart));
+        (!is_harmless && !origin.is_project()).then(|| Reliance::on_own_file(name, way, origin))
+    }
+
+    /// Who answers for the file. The agent can write whatever lies in the project, even if the user names it.
     pub fn origin_of(&self, file: &Fetched) -> Origin {
         let origin = self.path.origin.clone();
-        let writable = file.named_in_project || file.really_in_project || file.is_in_writable_mount;
+        let writable = file.named_in_project || file.really_in_project;
         let is_the_users = matches!(origin.scope, Scope::Global | Scope::Flag);
         if writable && is_the_users { Origin { scope: Scope::Project, ..origin } } else { origin }
     }

@@ -7,13 +7,15 @@ use super::Sandbox;
 use super::recipe::{Kind, SHELL, file};
 use crate::diagnostic::{Diagnostics, Origin, Sourced};
 use crate::inputs::{Folder, Inputs, Purpose, Script};
-use crate::settings::{Config, PolicyFile};
+use crate::settings::{Config, PolicyFile, Reliance};
 use crate::value::Name;
 
 #[derive(Clone)]
 pub struct Policy {
     pub origin: Origin,
     pub contact: Option<String>,
+    /// On its own file, and on those that it names.
+    pub reliances: Vec<Reliance>,
     /// Where `atMost` names each section, and each `SECTION.KEY`.
     pub(crate) named: BTreeMap<String, Origin>,
     /// `atMost` with `require` merged in.
@@ -74,7 +76,8 @@ impl Policy {
             ceiling.recipes.agents.iter_mut().for_each(|agent| agent.allow.clear());
         }
         let floor = (!require.is_empty()).then(|| outline(Config::default(), &require, &inputs)).transpose()?;
-        Ok(Self { origin, contact, named, ceiling, floor, against: Against::of(&require), require, inputs })
+        let (against, reliances) = (Against::of(&require), Vec::new());
+        Ok(Self { origin, contact, reliances, named, ceiling, floor, against, require, inputs })
     }
 
     pub(crate) fn chooses_agents(&self) -> bool {

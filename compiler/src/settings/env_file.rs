@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::{SettingsFile, limits};
+use super::{Reliance, SettingsFile, limits};
 use crate::diagnostic::{Diagnostic, Diagnostics, Origin, Scope};
 use crate::value::VariableName;
 
@@ -40,39 +40,25 @@ pub struct EnvFile<'a> {
     pub bytes: &'a [u8],
 }
 
-/// What is safe in a file only if no agent can write it: a link that leads to it, or a line that takes the host's value.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reliance {
-    file: String,
-    real: PathBuf,
-    links: Vec<PathBuf>,
-    asks_for: Option<VariableName>,
-}
-
 impl EnvFile<'_> {
-    /// What else the agent can write is known only later, when the reliance has to be checked again.
-    pub fn variables(&self, project: &Path) -> Result<(Lines, Reliance), Diagnostics> {
-        let (shown, in_project) = (self.named.to_string_lossy(), |path: &Path| path.starts_with(project));
-        let (file, real, links) = (format!("{} {shown}", self.by), self.real.to_owned(), self.links.to_vec());
-        let mut reliance = Reliance { file, real, links, asks_for: None };
-        reliance.check(in_project)?;
+    /// A file or a link that the agent can write must bring in nothing of the host's.
+    pub fn variables(&self, project: &Path) -> Result<(Lines, Vec<Reliance>), Diagnostics> {
+        let (by, shown, in_project) = (self.by, self.named.to_string_lossy(), |path: &Path| path.starts_with(project));
+        let on_link = |link: &PathBuf| {
+            let cause = format!("{by} {shown} is reached through {}, a link that an agent can set", link.display());
+            Reliance::on(link, cause, format!("if you mean {}, name that", self.real.display()))
+        };
+        let mut reliances: Vec<_> = self.links.iter().map(on_link).collect();
+        reliances.iter().try_for_each(|it| it.check(in_project))?;
         let variables = parse_env_file(&SettingsFile::new(Scope::Flag, &shown, self.bytes)?)?;
-        reliance.asks_for = variables.iter().find(|(_, value)| value.is_none()).map(|(name, _)| name.clone());
-        reliance.check(in_project)?;
-        Ok((variables, reliance))
-    }
-}
-
-impl Reliance {
-    pub(crate) fn check(&self, is_writable: impl Fn(&Path) -> bool) -> Result<(), Diagnostic> {
-        let Self { file, real, links, asks_for } = self;
-        if let Some(link) = links.iter().find(|link| is_writable(link)) {
-            let cause = format!("{file} is reached through {}, a link that an agent can set", link.display());
-            return Err(Diagnostic::error(cause).hint(format!("if you mean {}, name that", real.display())));
+        if let Some((name, _)) = variables.iter().find(|(_, value)| value.is_none()) {
+            let cause = format!("{by} {shown} asks for your own ${name}, and an agent can write that file");
+            let on_file =
+                Reliance::on(self.real, cause, format!("delete that line; if you mean it, pass --env {name}"));
+            on_file.check(in_project)?;
+            reliances.push(on_file);
         }
-        let Some(name) = asks_for.as_ref().filter(|_| is_writable(real)) else { return Ok(()) };
-        let cause = format!("{file} asks for your own ${name}, and an agent can write that file");
-        Err(Diagnostic::error(cause).hint(format!("delete that line; if you mean it, pass --env {name}")))
+        Ok((variables, reliances))
     }
 }
 

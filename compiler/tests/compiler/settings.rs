@@ -38,16 +38,7 @@ pub fn compile_with_files(mut config: Config) -> Result<Bundle, Diagnostics> {
             Purpose::AllowList => ".listed.example\n",
         };
         let name = need.path.value.clone();
-        gathering.found(
-            &need,
-            Fetched {
-                name,
-                bytes: text.into(),
-                named_in_project: true,
-                really_in_project: true,
-                is_in_writable_mount: false,
-            },
-        );
+        gathering.found(&need, Fetched { name, bytes: text.into(), named_in_project: true, really_in_project: true });
     }
     let inputs = gathering.finish(&mut config)?;
     hole_compiler::compile(config, inputs)

@@ -6,6 +6,7 @@ use hole_compiler::bundle::Bundle;
 use hole_compiler::settings::Reliance;
 use hole_compiler::spec::Strings;
 use hole_compiler::value::Name;
+use itertools::chain;
 
 use crate::admission::Pins;
 use crate::engine::Engine;
@@ -83,7 +84,7 @@ pub(super) struct BindingParts<'a> {
     bundle: &'a Bundle,
     variables: &'a Strings,
     own_variables: Strings,
-    reliances: &'a [Reliance],
+    reliances: Vec<Reliance>,
     request: Request,
 }
 
@@ -93,10 +94,11 @@ impl<'a> BindingParts<'a> {
     }
 
     pub fn of_project(instance: &Instance, bundle: &'a Bundle, project: &'a Project) -> Self {
+        let of_policies = project.policies.iter().flat_map(|policy| &policy.reliances);
         Self {
             variables: &project.variables,
             own_variables: host::variables(),
-            reliances: &project.selection.reliances,
+            reliances: chain!(&project.selection.reliances, &project.reliances, of_policies).cloned().collect(),
             ..Self::without_variables(instance, bundle)
         }
     }
@@ -109,7 +111,7 @@ impl<'a> BindingParts<'a> {
             bundle,
             variables: &NONE,
             own_variables: Strings::new(),
-            reliances: &[],
+            reliances: Vec::new(),
             request: Request::default(),
         }
     }
@@ -124,7 +126,7 @@ impl<'a> BindingParts<'a> {
             folder: &self.folder,
             variables: self.variables,
             own_variables: &self.own_variables,
-            reliances: self.reliances,
+            reliances: &self.reliances,
             subnets: record.subnets,
             engine: record.engine,
             kept: record.kept,

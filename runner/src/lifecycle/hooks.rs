@@ -5,12 +5,14 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use hole_compiler::bind::{self, Binding, Hook};
+use hole_compiler::diagnostic::Diagnostics;
 use hole_compiler::settings::HookKind;
 use hole_compiler::spec::Strings;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Streams;
 use crate::instance::{Instance, registry};
+use crate::project;
 use crate::store::{self, Stored};
 use crate::ui::{self, Exit};
 
@@ -30,6 +32,7 @@ impl Stored for Cleanup {
 const CLEANUP: &str = "cleanup.json";
 
 pub(super) fn set_up_host(instance: &Instance, binding: &Binding) -> Result<()> {
+    bind::check_host_hooks(binding, &project::real).map_err(Diagnostics::from)?;
     let cleanup = Cleanup {
         variables: binding.identity.variables(),
         project: binding.identity.project.clone(),

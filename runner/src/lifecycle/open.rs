@@ -105,8 +105,12 @@ fn enter(life: &Life, wish: &Wish) -> Result<Session> {
         let command = change::move_to(life, &instance, wish)?;
         return Ok(Session { instance, command, single_run: None });
     }
-    if was.workdir != instance.record.workdir {
-        Record { workdir: instance.record.workdir.clone(), ..was.clone() }.save_in(&instance.home)?;
+    // A policy may change nothing of the bundle, and yet binds the sandbox from now on.
+    let Record { workdir, args, .. } = instance.record.clone();
+    if was.workdir != workdir
+        || (running.has_this_guard() && serde_json::to_value(&was.args)? != serde_json::to_value(&args)?)
+    {
+        Record { workdir, args, ..was.clone() }.save_in(&instance.home)?;
     }
     let command = bind::command(&BindingParts::new(&instance, &project.bundle, wish).binding())?;
     Ok(Session { instance, command, single_run: None })

@@ -223,9 +223,9 @@ impl SandboxArgs {
     ) -> Result<(Vec<VariableName>, Vec<Reliance>)> {
         let (mut given, mut reliances) = (Vec::new(), Vec::new());
         for path in &self.env_files() {
-            let (variables, reliance) = variables::of_flag(path, dir)?;
+            let (variables, more) = variables::of_flag(path, dir)?;
             given.extend(variables);
-            reliances.push(reliance);
+            reliances.extend(more);
         }
         given.extend(self.forgotten().into_iter().map(|name| (name, Some(String::new()))));
         Ok((set_variables(given, &self.env, variables)?, reliances))

@@ -1,15 +1,17 @@
 //! Reads the scripts, certificates and allow files that the settings need.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hole_compiler::inputs::{Fetched, Gathering, Inputs, Need, Purpose};
 use hole_compiler::review::trust::Located;
-use hole_compiler::settings::Config;
+use hole_compiler::settings::{Config, Reliance};
 use hole_compiler::value::{Expansion, PathSpec};
+use itertools::Itertools;
 
 use super::glob;
 use super::read::read_real;
+use crate::host;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum LineEnds {
@@ -22,7 +24,6 @@ pub(super) fn inputs(
     config: &mut Config,
     expansion: &Expansion,
     line_ends: LineEnds,
-    writable: &[PathBuf],
 ) -> Result<(Inputs, Vec<Located>)> {
     let mut gathering = Gathering::default();
     let mut reads = Vec::new();
@@ -47,8 +48,7 @@ pub(super) fn inputs(
                 Ok((real, bytes)) => {
                     let [named_in_project, really_in_project] =
                         [&named, &real].map(|it| it.starts_with(expansion.project));
-                    let is_in_writable_mount = writable.iter().any(|it| named.starts_with(it) || real.starts_with(it));
-                    let mut file = Fetched { name, bytes, named_in_project, really_in_project, is_in_writable_mount };
+                    let mut file = Fetched { name, bytes, named_in_project, really_in_project };
                     if line_ends == LineEnds::Convert {
                         config.warnings.extend(need.convert_line_ends(&mut file));
                     }
@@ -73,4 +73,19 @@ fn files(need: &Need, expansion: &Expansion) -> Result<Vec<(PathSpec, PathBuf)>>
     }
     let matches = glob::matches(&need.path.expand_as_glob(expansion))?;
     matches.into_iter().map(|path| Ok((PathSpec::symbolic(&path, expansion)?, path))).collect()
+}
+
+/// On each file that the settings need, and on each place where one may turn up.
+pub(super) fn reliances(config: &Config, expansion: &Expansion) -> Vec<Reliance> {
+    let of_need = |need: Need| {
+        let found = files(&need, expansion).unwrap_or_default().into_iter().map(|(_, path)| path);
+        let paths = found.chain([need.path.expand(expansion)]).dedup();
+        paths.filter_map(|path| need.reliance(&path, way_to(&path), expansion.project)).collect_vec()
+    };
+    config.needs().into_iter().filter(|need| !need.path.origin.is_project()).flat_map(of_need).collect()
+}
+
+/// The links that lead to it, and its real path.
+pub(super) fn way_to(path: &Path) -> Vec<PathBuf> {
+    host::links_on_the_way(path).into_iter().flatten().chain(host::real_path(path).ok()).collect()
 }

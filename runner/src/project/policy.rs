@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use hole_compiler::diagnostic::{Diagnostic, Diagnostics, Scope, Severity};
 use hole_compiler::inputs::Inputs;
 use hole_compiler::model::Policy;
-use hole_compiler::settings::{Config, PolicyFile, SettingsFile};
+use hole_compiler::settings::{Config, PolicyFile, Reliance, SettingsFile};
 use hole_compiler::value::{Expansion, PathSpec};
 use itertools::Itertools;
 
@@ -60,20 +60,25 @@ pub fn read_policies(named: &[PathBuf], dir: &Path) -> Result<Vec<Policy>> {
 
 fn read(path: &Path, dir: &Path) -> Result<Policy> {
     let fix = "mend it, or ask whoever set it up; a sandbox keeps the policies that it was started under";
-    let (real, bytes) = read_real(path).map_err(|error| ui::hint(error, fix))?;
+    let (_, bytes) = read_real(path).map_err(|error| ui::hint(error, fix))?;
     // The agent can write one that lies in the project, so what that requires needs trust.
-    let mut way = host::links_on_the_way(path).into_iter().flatten().chain([real]);
-    let scope = if way.any(|it| it.starts_with(dir)) { Scope::Project } else { Scope::Policy };
+    let way = fetch::way_to(path);
+    let scope = if way.iter().any(|it| it.starts_with(dir)) { Scope::Project } else { Scope::Policy };
     let name = path.strip_prefix(dir).unwrap_or(path).to_string_lossy();
     let file = PolicyFile::read(&SettingsFile::new(scope, &name, &bytes)?)?;
-    Policy::lower(file, |config| fetch_beside(path, config))
+    let mut reliances =
+        Vec::from_iter((scope == Scope::Policy).then(|| Reliance::on_own_file(path, way, &file.origin)));
+    let mut policy = Policy::lower(file, |config| fetch_beside(path, config, &mut reliances))?;
+    policy.reliances = reliances;
+    Ok(policy)
 }
 
 /// A policy's own files start at its folder, and no variable can move them.
-fn fetch_beside(policy: &Path, config: &mut Config) -> Result<Inputs> {
+fn fetch_beside(policy: &Path, config: &mut Config, reliances: &mut Vec<Reliance>) -> Result<Inputs> {
     let (home, project) = (&host::home_folder().unwrap_or_default(), policy.parent().unwrap_or(policy));
     let expansion = Expansion { home, project, variables: &BTreeMap::new() };
-    let (mut inputs, _) = fetch::inputs(config, &expansion, LineEnds::Keep, &[])?;
+    reliances.extend(fetch::reliances(config, &expansion));
+    let (mut inputs, _) = fetch::inputs(config, &expansion, LineEnds::Keep)?;
     // For settings, a hook that is missing is only a warning.
     let missing = config.warnings.iter().map(|it| Diagnostic { severity: Severity::Error, hint: None, ..it.clone() });
     missing.collect::<Diagnostics>().into_result()?;

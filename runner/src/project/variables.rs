@@ -12,7 +12,7 @@ use hole_compiler::value::{Expansion, VariableName};
 use super::read::read_real;
 use crate::host;
 
-type Given = (Vec<(VariableName, Option<String>)>, Reliance);
+type Given = (Vec<(VariableName, Option<String>)>, Vec<Reliance>);
 
 /// `by` is the flag or the key that names the file.
 fn read(by: &'static str, path: &Path, project: &Path) -> std::io::Result<Result<Given>> {
@@ -33,10 +33,10 @@ pub fn of_settings(sandbox: &Sandbox, expansion: &Expansion) -> Result<(BTreeMap
             let cause = Diagnostic::error(format!("the environment file `{file}` cannot be read: {error}"));
             cause.at(&file.origin).hint("a relative path starts at the project's folder")
         };
-        let (variables, reliance) =
+        let (variables, more) =
             read("environmentFiles", &file.expand(expansion), expansion.project).map_err(unreadable)??;
         given.extend(variables.into_iter().map(|variable| file.with(variable)));
-        reliances.push(reliance);
+        reliances.extend(more);
     }
     Ok((file_variables(given, expansion.variables, |name| sandbox.environment.contains_key(name))?, reliances))
 }

@@ -97,13 +97,22 @@ fn an_env_file_that_the_agent_can_write_steers_nothing_on_the_host() {
 }
 
 #[test]
-fn a_hook_of_the_users_own_in_a_writable_library_needs_trust_after_each_edit() {
+fn no_writable_mount_may_hold_what_hole_obeys_unasked() {
     let user = User::new();
-    let script = user.write("../tools/setup.sh", "echo first");
-    user.global_settings(json!({"hooks": {"setupHost": [{"script": script}]}}));
-    user.hole("apply shell --library ../tools -- true").success().stderr_has("first");
-    user.settings(json!({"libraries": {"../tools": {"path": "/tools", "readwrite": true}}}));
-    user.apply("", "echo 'touch ran' >/tools/setup.sh").success();
-    user.hole("apply shell -- true").code(125).stderr_has("touch ran");
-    user.sh("test ! -e ran").success();
+    let refused = |flags: &str, file: &str| {
+        user.hole(&format!("plan shell --library ../tools {flags}")).success();
+        let said = user.apply(&format!("--library ../tools:rw {flags}"), "true").code(125);
+        said.stderr_has("the agent could change").stderr_has(file);
+    };
+    user.write("../tools/policy.json", "{}");
+    refused("--policy ../tools/policy.json", "policy.json");
+    user.write("../tools/hosts", "example.com");
+    refused("--domains-file ../tools/hosts", "tools/hosts");
+    user.global_settings(json!({"hooks": {"setupHost": [{"script": user.dir.join("tools/*.sh")}]}}));
+    refused("", "*.sh");
+
+    user.global_settings("{}");
+    let script = user.write("setup.sh", "echo ran");
+    user.write("../policy.json", json!({"require": {"hooks": {"setupHost": [{"script": script}]}}}).to_string());
+    user.apply("--policy ../policy.json", "true").code(125).stderr_has("could change").lacks("ran\n");
 }

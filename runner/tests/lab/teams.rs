@@ -5,6 +5,16 @@ use serde_json::json;
 use crate::support::{Authority, User, World, is_podman};
 
 #[test]
+fn a_policy_that_is_named_on_entering_binds_the_sandbox_from_then_on() {
+    let user = User::new();
+    user.write("../policy.json", json!({"atMost": {"network": {"allow": ["within.test"]}}}).to_string());
+    user.hole("apply shell --name box --detach").success();
+    user.hole("apply shell --name box --detach --policy ../policy.json").success();
+    user.hole("allow --once beyond.test").code(2).stderr_has("the policy does not permit");
+    user.hole("allow --once within.test").success();
+}
+
+#[test]
 fn a_policy_binds_live_changes_and_a_kept_sandbox() {
     let (user, world) = (User::new(), World::new());
     let (within, beyond, ports) = (world.site("within"), world.site("beyond"), [world.port(), world.port()]);
@@ -91,7 +101,7 @@ fn a_lock_holds_the_base_image_and_the_versions_until_it_is_updated() {
     user.engine().stock("node:24-bookworm-slim");
     let stack = user.hole_home.join("stacks/mine");
     user.write(stack.join("recipe.json"), r#"{"requires": ["node-runtime"]}"#);
-    user.write(stack.join("install-root.sh"), "npm-install semver semver\n");
+    user.write(stack.join("install-root.sh"), "cd /tmp; command -v semver || npm-install semver@7 semver\n");
     user.settings(json!({"container": {"baseImage": base, "stacks": ["mine"]}}));
     user.hole("lock").code(2).stderr_has("not trusted");
     user.hole("lock --trust-project")

@@ -14,16 +14,7 @@ fn gather(global: &str, project: &str, text: &str, inside: bool) -> Result<(Conf
     let mut gathering = Gathering::default();
     let need = config.needs().remove(0);
     let name = need.path.value.clone();
-    gathering.found(
-        &need,
-        Fetched {
-            name,
-            bytes: text.into(),
-            named_in_project: true,
-            really_in_project: inside,
-            is_in_writable_mount: false,
-        },
-    );
+    gathering.found(&need, Fetched { name, bytes: text.into(), named_in_project: true, really_in_project: inside });
     let inputs = gathering.finish(&mut config)?;
     Ok((config, inputs))
 }
