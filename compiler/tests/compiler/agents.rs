@@ -106,6 +106,16 @@ fn every_built_in_recipe_compiles_and_agents_reach_only_exact_names_that_cover_t
 }
 
 #[test]
+fn a_stack_of_the_users_own_outlasts_a_built_in_one_of_its_name() {
+    let folder = [("install-root.sh".to_owned(), b"echo mine\n".to_vec())].into();
+    let inputs = Inputs { stacks: [("java".parse().unwrap(), folder)].into(), ..Inputs::default() };
+    let bundle = compile("", r#"{"container": {"stacks": ["java"]}}"#, &Selection::default(), inputs).unwrap();
+    let again = hole_compiler::manifest::recompile(bundle.files()).unwrap();
+    let script = again.tree().find(|(path, _)| *path == "agent/build/stacks/java/install-root.sh").unwrap().1;
+    assert_eq!((again.digest(), &**script), (bundle.digest(), &b"echo mine\n"[..]));
+}
+
+#[test]
 fn a_faulty_recipe_is_refused_with_its_place() {
     let cases = [
         ("claude", ("allow.txt", ""), "has the name of a built-in one"),

@@ -69,6 +69,8 @@ impl Recipe {
         };
         let files = match (own, built_in.is_empty()) {
             (Some(own), true) => own.clone(),
+            // hole gains stacks, and one of them must not lock a sandbox that was made with the user's own.
+            (Some(own), false) if kind == Kind::Stack && name.origin.scope != Scope::Policy => own.clone(),
             (None, false) => built_in,
             (Some(_), false) => return Err(kind.collision(name.as_str()).into()),
             (None, true) => return Err(kind.unknown(name).into()),
