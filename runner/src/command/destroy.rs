@@ -27,7 +27,7 @@ pub struct Args {
 pub(super) struct Consent {
     /// Remove sandboxes even if they hold unfetched commits or uncommitted work, or changes are held
     #[arg(long)]
-    force: bool,
+    pub(super) force: bool,
     /// Do not ask before removing kept sandboxes
     #[arg(short, long)]
     yes: bool,
@@ -90,7 +90,7 @@ pub(super) fn destroy(home: &Home, engine: &Engine, project: Option<&str>, conse
 }
 
 /// They would stay, but whoever destroys a project's sandboxes will not look there again.
-fn has_held_changes(home: &Home, project: Option<&str>) -> Result<bool> {
+pub(super) fn has_held_changes(home: &Home, project: Option<&str>) -> Result<bool> {
     let mut has_any = false;
     for archive in Archive::all(home).filter(|it| project.is_none_or(|project| it.project == *project)) {
         let paths = held::paths(&archive)?;

@@ -2,7 +2,7 @@ use anyhow::{Context, Result};
 use hole_compiler::bind::label;
 use itertools::Itertools;
 
-use super::destroy::{Consent, destroy};
+use super::destroy::{Consent, destroy, has_held_changes};
 use crate::engine::Engine;
 use crate::store::{self, Home};
 use crate::ui::Exit;
@@ -21,6 +21,7 @@ pub fn run(args: Args) -> Result<Exit> {
     match Engine::detect().and_then(|engine| engine.version().map(|_| engine)) {
         Ok(engine) if destroy(&home, &engine, None, &args.consent)? != Exit::FINE => return Ok(Exit::NO),
         Ok(_) => {}
+        Err(_) if !args.consent.force && has_held_changes(&home, None)? => return Ok(Exit::NO),
         Err(error) => report_what_stays(&home, &error),
     }
     offer_to_delete(&home)?;
@@ -57,7 +58,10 @@ fn offer_to_delete(home: &Home) -> Result<()> {
     // HOLE_HOME may name a folder that holds much else, and a kept sandbox is lost without its record.
     let is_precious = host::home_folder()?.canonicalize().is_ok_and(|it| it.starts_with(home.path()))
         || !kept_sandboxes(home).is_empty();
-    if !is_precious && ui::confirm(&format!("Also delete {shown}, with your settings, custom agents, logins and logs?"))
+    if !is_precious
+        && ui::confirm(&format!(
+            "Also delete {shown}, with your settings, custom agents, logins, logs and all that `hole undo` has saved?"
+        ))
     {
         store::remove(home.path())?;
         ui::say(format_args!("hole: removed {shown}"));

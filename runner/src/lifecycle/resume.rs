@@ -9,8 +9,9 @@ use hole_compiler::bundle::sha256;
 use hole_compiler::spec::{AGENT, Image, Net, Start};
 
 use crate::engine::Object;
+use crate::features::workspace;
 use crate::instance::Instance;
-use crate::store;
+use crate::{store, ui};
 
 /// The image that its files are saved in when its containers are made again.
 fn snapshot_tag(instance: &Instance) -> String {
@@ -41,6 +42,22 @@ impl Remains {
         let has_agent = containers.contains(&instance.container(AGENT));
         let has_snapshot = !has_agent && instance.engine.has_image(&snapshot_tag(instance))?;
         Ok(Self { networks, containers, has_agent, has_snapshot })
+    }
+
+    /// After an engine's prune. A pod goes at each stop.
+    pub fn warn_of_loss(&self, instance: &Instance) -> Result<()> {
+        if !instance.record.has_run || self.has_agent || instance.engine.cluster.is_some() {
+            return Ok(());
+        }
+        let (id, volumes) = (instance.id(), instance.engine.names(Object::Volume, &instance.filter())?);
+        let state = if self.has_snapshot { "as when its containers were last made" } else { "new" };
+        ui::warn(format_args!(
+            "the engine no longer has the container of {id}, so its home folder and packages are {state}"
+        ));
+        if workspace::is_private(instance) && !volumes.iter().any(|it| workspace::is_workspace_volume(it)) {
+            ui::warn(format_args!("the engine no longer has the workspace of {id} either, so that is empty"));
+        }
+        Ok(())
     }
 
     /// Whether the engine still has what the agent left outside of its mounts.

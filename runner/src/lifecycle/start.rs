@@ -88,6 +88,9 @@ fn deploy(instance: &mut Instance, bundle: &mut Bundle, facts: &HostFacts, wish:
             ui::warnings(&deployment.warnings);
         }
         let remains = resume::Remains::of(instance)?;
+        if is_first {
+            remains.warn_of_loss(instance)?;
+        }
         images::provide_images(
             &instance.home,
             &instance.engine.builder(),

@@ -214,6 +214,8 @@ fn held_changes_outlast_everything_and_reach_the_host_only_as_they_were_shown() 
         before
     );
     user.hole("destroy .").code(1).stderr_has("has held changes");
+    let without_engine = user.hole_command("uninstall").env("DOCKER_HOST", "unix:///nowhere");
+    without_engine.run().code(1).stderr_has("has held changes");
 
     let sandbox = user.sandbox("");
     sandbox.sh("cat .envrc; test ! -e .vscode && mkdir -p .hole").success().stdout_is("second");

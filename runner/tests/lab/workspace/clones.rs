@@ -218,6 +218,7 @@ fn unsaved_work_of_every_kind_keeps_a_sandbox() {
         user.engine().run(&["rm", "--force", &user.engine().container(service)]).success();
     }
     user.sh("git fetch -q hole-a").success();
+    start(&user, "a", "").success().stderr_has("no longer has the container of a").lacks("workspace of a");
     user.hole("stop a --rm").success();
     user.engine().assert_nothing_left();
 }
