@@ -23,10 +23,11 @@ fn is_install(line: &str) -> bool {
 
 /// Also after `||`, `then` or an assignment.
 fn calls_installer(line: &str) -> bool {
-    let mut commands = line.split('#').next().unwrap_or(line).split(['|', '&', ';', '(', '{']);
+    let mut commands = line.split('#').next().unwrap_or(line).split(['|', '&', ';', '(', ')', '{']);
     commands.any(|command| {
-        let mut words =
-            command.split_whitespace().skip_while(|it| it.contains('=') || ["do", "else", "then"].contains(it));
+        let mut words = command
+            .split_whitespace()
+            .skip_while(|it| it.contains('=') || ["!", "do", "else", "env", "if", "then"].contains(it));
         words.next().is_some_and(|word| is_install(&format!("{word} ")))
     })
 }

@@ -49,7 +49,7 @@ struct Record {
     /// The tree that a clone started from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     start: Option<String>,
-    /// The commit that it had checked out then.
+    /// The commit that it had checked out then, if the project's `HEAD` lacked that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     commit: Option<String>,
     /// Those that it got from the host.

@@ -121,8 +121,10 @@ fn a_lock_holds_the_base_image_and_the_versions_until_it_is_updated() {
     user.apply("", "echo ${MOVED:-same}; semver --help | head -1").success().stdout_is("same\nSemVer 7.0.0");
     user.hole("lock").success().stderr_has("nothing in .hole/lock.toml moves");
 
-    user.write(".hole/lock.toml", lock.replace(today, "0.0.404"));
-    user.apply("", "true").code(125).stderr_has("pins semver@0.0.404, which is gone");
+    user.write(".hole/lock.toml", lock.replace(today, "6.0.0"));
+    user.apply("", "true").code(125).stderr_has("pins semver@6.0.0, and the recipe asks for 7");
+    user.write(".hole/lock.toml", lock.replace(today, "7.0.404"));
+    user.apply("", "true").code(125).stderr_has("pins semver@7.0.404, which is gone");
     for image in [base.as_str(), "node:24-bookworm-slim"] {
         let pin = lock.split(&format!("{image}\" = \"sha256:")).nth(1).unwrap();
         user.write(".hole/lock.toml", lock.replace(&pin[..64], &"0".repeat(64)));

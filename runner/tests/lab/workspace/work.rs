@@ -253,6 +253,9 @@ fn work_in_an_inner_repository_is_unsaved_and_another_worktree_is_only_a_branch(
     let aside = "git reset -q --hard HEAD^; rm -rf own; git worktree add -q tree -b side; echo side >>tree/README
         git -C tree commit -qam side; echo main >>README";
     inside(&user, "a", aside).success();
+    let inner = "cd tree; git init -q own; git -C own commit -q --allow-empty -m own; git add own 2>/dev/null; git commit -qm own";
+    unsaved_after(inner).stderr_has("tree/own");
+    inside(&user, "a", "cd tree; git reset -q --hard HEAD^; rm -rf own").success();
     user.hole("accept a").success().stdout_is("  changed  README\n  added    lib/new");
     user.hole("stop a --rm").success();
     user.sh("git show hole-a/side:README").success().stdout_is("hello\nside");

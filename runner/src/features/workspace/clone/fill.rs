@@ -92,6 +92,7 @@ impl Filling<'_> {
             self.record.start = values(&report, "start ").last().map(str::to_owned);
             let is_id = |it: &&str| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_hexdigit());
             self.record.commit = values(&report, "commit ").next().filter(is_id).map(str::to_owned);
+            self.record.commit.take_if(|commit| !self.is_related || own.has_in_head(commit));
         }
         if self.is_related && own.folder().join(".gitmodules").exists() {
             self.submodules(folder, part.source, values(&report, "commit ").next().unwrap_or_default())?;
