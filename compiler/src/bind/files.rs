@@ -27,7 +27,7 @@ pub use machine::{Disk, Entry, Git, GitScope, Kind, LARGEST_FILE, ListedSetting,
 pub use remarks::listed;
 pub use repository::checkout;
 pub use roots::Enclosing;
-pub use survey::{likely_secrets, run_by_host, survey};
+pub use survey::{likely_secrets, restricts_more, run_by_host, survey};
 pub use view::{mask, store_folder, stores_folder};
 
 use super::{Binding, Deployment};

@@ -110,12 +110,11 @@ impl Need {
     }
 
     /// `way` has the links that lead to the file or pattern `name`, and its real path. Trust covers what the project
-    /// names, and what the user names in it. A certificate and a `prestart` script give an agent nothing.
+    /// names, and what the user names in it. A certificate is of no use to an agent.
     pub fn reliance(&self, name: &Path, mut way: Vec<PathBuf>, project: &Path) -> Option<Reliance> {
         let origin = &self.path.origin;
         way.retain(|path| origin.scope == Scope::Policy || !path.starts_with(project));
-        let is_harmless = matches!(self.purpose, Purpose::Certificate | Purpose::Hook(HookKind::Prestart));
-        (!is_harmless && !origin.is_project()).then(|| Reliance::on_own_file(name, way, origin))
+        (self.purpose != Purpose::Certificate && !origin.is_project()).then(|| Reliance::on_own_file(name, way, origin))
     }
 
     /// Who answers for the file. The agent can write whatever lies in the project, even if the user names it.

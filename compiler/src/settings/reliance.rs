@@ -20,7 +20,8 @@ impl Reliance {
     /// For a script, an allow file or a policy of the user's. `way` has the links that lead to it, and its real path.
     pub fn on_own_file(name: &Path, way: Vec<PathBuf>, origin: &Origin) -> Self {
         let cause = format!("the agent could change {}, which hole obeys unasked", name.display());
-        let fix = "move it out of what is mounted writable, or mount that read-only, as an entry of `libraries`";
+        let fix =
+            "mount its folder read-only, by `libraries` or `--library` without `:rw`, or keep it outside of the mounts";
         Self { paths: way, refusal: Diagnostic::error(cause).at(origin).hint(fix) }
     }
 

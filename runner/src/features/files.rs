@@ -108,12 +108,28 @@ pub fn find_facts(home: &Home, request: &Request) -> Result<files::Facts> {
     let git = HostGit::find(request.host.project);
     let places = places::find(home, request, git.is_some());
     let layout = Layout::choose(request, &places)?;
-    let mut enclosing = Enclosing::new();
-    for folder in layout.inheriting(request).filter(|folder| folder.is_dir()) {
-        enclosing.insert(folder, settings_above(home, folder)?);
-    }
-    let machine = host_git::machine(&git, request.host.home);
+    let (machine, enclosing) = (host_git::machine(&git, request.host.home), enclosing(home, request, &layout)?);
     Ok(files::survey(machine, request, places, &layout, &enclosing)?)
+}
+
+fn enclosing<'a>(home: &Home, request: &'a Request, layout: &'a Layout) -> Result<Enclosing<'a>> {
+    let folders = layout.inheriting(request).filter(|folder| folder.is_dir());
+    folders.map(|folder| Ok((folder, settings_above(home, folder)?))).collect()
+}
+
+/// Whether the other mounts' own settings, which no digest covers, restrict more than the running view does.
+pub fn has_new_restrictions(instance: &Instance, binding: &Binding) -> Result<bool> {
+    let mounts = &binding.sandbox().mounts;
+    let has_others = !mounts.libraries.is_empty() || mounts.worktrees.is_some();
+    let Some((_, run)) = has_others.then(|| current(instance)).transpose()?.flatten().filter(|it| !it.1.is_direct)
+    else {
+        return Ok(false);
+    };
+    let request = Request::new(binding);
+    let places = places::find(&instance.home, &request, HostGit::find(binding.project()).is_some());
+    let layout = Layout::choose(&request, &places)?;
+    let enclosing = enclosing(&instance.home, &request, &layout)?;
+    Ok(files::restricts_more(&HostDisk, &request, (&places, &layout, &enclosing), &run.policy)?)
 }
 
 /// The run since the sandbox's last start.

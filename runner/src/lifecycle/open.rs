@@ -15,6 +15,7 @@ use super::binding::BindingParts;
 use super::start::start;
 use super::{Session, Wish, change, teardown};
 use crate::engine::{Engine, Object};
+use crate::features::files;
 use crate::instance::{Instance, Lease, Life, Phase, Record, notices, registry};
 use crate::project::Project;
 use crate::store::Home;
@@ -97,22 +98,24 @@ fn enter(life: &Life, wish: &Wish) -> Result<Session> {
     }
     let instance = Instance { record: wish.laid_over(was), ..running.clone() };
     let differs = transition.is_some() || request.sets_variables || was.agent != project.agent;
+    // A policy may change nothing of the bundle, and yet binds the sandbox from now on.
+    let has_new_flags = serde_json::to_value(&was.args)? != serde_json::to_value(&instance.record.args)?;
+    let parts = BindingParts::new(&instance, &project.bundle, wish);
+    if files::has_new_restrictions(running, &parts.binding())? {
+        bail!(change::needs_restart(running, "what the settings of a library or a worktree now hide or guard"));
+    }
     if !running.has_this_guard() {
         if differs {
             bail!(change::needs_restart(running, "since another version of hole started it, any change"));
         }
-    } else if differs || was.pins != request.pins || was.digest != instance.record.digest {
+    } else if differs || has_new_flags || was.pins != request.pins || was.digest != instance.record.digest {
         let command = change::move_to(life, &instance, wish)?;
         return Ok(Session { instance, command, single_run: None });
     }
-    // A policy may change nothing of the bundle, and yet binds the sandbox from now on.
-    let Record { workdir, args, .. } = instance.record.clone();
-    if was.workdir != workdir
-        || (running.has_this_guard() && serde_json::to_value(&was.args)? != serde_json::to_value(&args)?)
-    {
-        Record { workdir, args, ..was.clone() }.save_in(&instance.home)?;
+    if was.workdir != instance.record.workdir {
+        Record { workdir: instance.record.workdir.clone(), ..was.clone() }.save_in(&instance.home)?;
     }
-    let command = bind::command(&BindingParts::new(&instance, &project.bundle, wish).binding())?;
+    let command = bind::command(&parts.binding())?;
     Ok(Session { instance, command, single_run: None })
 }
 

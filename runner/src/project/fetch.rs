@@ -79,7 +79,9 @@ fn files(need: &Need, expansion: &Expansion) -> Result<Vec<(PathSpec, PathBuf)>>
 pub(super) fn reliances(config: &Config, expansion: &Expansion) -> Vec<Reliance> {
     let of_need = |need: Need| {
         let found = files(&need, expansion).unwrap_or_default().into_iter().map(|(_, path)| path);
-        let paths = found.chain([need.path.expand(expansion)]).dedup();
+        let pattern = need.path.expand_as_glob(expansion);
+        let folders = pattern.parent().and_then(|folder| glob::places(folder).ok()).unwrap_or_default();
+        let paths = found.chain([need.path.expand(expansion)]).dedup().chain(folders);
         paths.filter_map(|path| need.reliance(&path, way_to(&path), expansion.project)).collect_vec()
     };
     config.needs().into_iter().filter(|need| !need.path.origin.is_project()).flat_map(of_need).collect()

@@ -12,6 +12,11 @@ const MOST_VISITED: usize = 200_000;
 /// The files that match, in the order of their paths' bytes. As in a shell, a wildcard skips names that start with a
 /// dot, and `**` follows no links.
 pub fn matches(pattern: &Path) -> io::Result<Vec<PathBuf>> {
+    Ok(places(pattern)?.into_iter().filter(|path| path.exists() && !path.is_dir()).collect())
+}
+
+/// Also folders, and paths whose end is spelled out and need not exist.
+pub(super) fn places(pattern: &Path) -> io::Result<Vec<PathBuf>> {
     let mut found = vec![PathBuf::new()];
     let mut visited = 0;
     let mut parts = pattern.iter().map(|part| part.to_string_lossy()).peekable();
@@ -46,6 +51,5 @@ pub fn matches(pattern: &Path) -> io::Result<Vec<PathBuf>> {
         next.dedup();
         found = next;
     }
-    found.retain(|path| path.exists() && !path.is_dir());
     Ok(found)
 }

@@ -79,7 +79,7 @@ fn an_env_file_that_the_agent_can_write_steers_nothing_on_the_host() {
     assert!(site.received("/fetched") && !proxy.received("/fetched"));
 
     user.write("../common/dev.env", "PATH");
-    user.hole("plan shell --env-file ../common/dev.env --library ../common").success();
+    user.apply("--env-file ../common/dev.env --library ../common", "true").success();
     user.apply("--env-file ../common/dev.env --library ../common:rw", "true")
         .code(125)
         .stderr_has("an agent can write");
@@ -100,7 +100,7 @@ fn an_env_file_that_the_agent_can_write_steers_nothing_on_the_host() {
 fn no_writable_mount_may_hold_what_hole_obeys_unasked() {
     let user = User::new();
     let refused = |flags: &str, file: &str| {
-        user.hole(&format!("plan shell --library ../tools {flags}")).success();
+        user.apply(&format!("--library ../tools {flags}"), "true").success();
         let said = user.apply(&format!("--library ../tools:rw {flags}"), "true").code(125);
         said.stderr_has("the agent could change").stderr_has(file);
     };
@@ -110,9 +110,24 @@ fn no_writable_mount_may_hold_what_hole_obeys_unasked() {
     refused("--domains-file ../tools/hosts", "tools/hosts");
     user.global_settings(json!({"hooks": {"setupHost": [{"script": user.dir.join("tools/*.sh")}]}}));
     refused("", "*.sh");
+    user.global_settings(json!({"hooks": {"prestart": [{"script": user.dir.join("too*/later.sh")}]}}));
+    refused("", "tools");
 
     user.global_settings("{}");
     let script = user.write("setup.sh", "echo ran");
     user.write("../policy.json", json!({"require": {"hooks": {"setupHost": [{"script": script}]}}}).to_string());
     user.apply("--policy ../policy.json", "true").code(125).stderr_has("could change").lacks("ran\n");
+}
+
+#[test]
+fn a_running_sandbox_is_not_entered_once_a_library_hides_more() {
+    let user = User::new();
+    user.write("../lib/key", "canary");
+    user.write("../lib/.hole/settings.json", r#"{"files": {"exclude": ["other"]}}"#);
+    user.apply("--name box --library ../lib", "cat ../lib/key").success().stdout_is("canary");
+    user.apply("--name box", "true").success();
+    user.write("../lib/.hole/settings.json", r#"{"files": {"exclude": ["other", "key"]}}"#);
+    user.apply("--name box", "cat ../lib/key").code(125).stderr_has("needs a restart").lacks("canary");
+    user.hole("stop box").success();
+    user.apply("--name box", "cat ../lib/key").success().stdout_is("");
 }

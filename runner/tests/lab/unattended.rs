@@ -109,6 +109,7 @@ fn a_task_that_is_cut_short_is_never_called_finished_and_nothing_of_it_runs_on()
         hole.signal(signal);
         user.hole("wait box").code(125);
         eventually_equals(|| listed(&user)["state"].take(), state);
+        assert_eq!(user.hole("exec box -- sleep 1").succeeded(), state == "running");
     }
 
     // Nothing, the keeper, and all of hole, as in a power cut.

@@ -11,9 +11,9 @@ use super::{
     Disk, Entry, Facts, Findings, Git, Kind, Layout, Machine, Match, Places, Request, Resolved, build_output, git,
 };
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::view::Mark;
 use crate::view::known::RUN_BY_HOST;
 use crate::view::matcher::{Matcher, Role, Rule};
+use crate::view::{Mark, Policy, Root};
 
 const WITNESSES: usize = 8;
 /// So many hidden paths are also known by their identity, which costs the start a look at each.
@@ -47,6 +47,25 @@ pub fn survey(
     }
     let roots = searches.into_iter().map(|search| search.root).collect();
     Ok(Facts { places, roots, findings, git: git_settings, ..Facts::default() })
+}
+
+/// Whether a mount that `in_force` knows has a pattern today that it lacks there. No folder is walked.
+pub fn restricts_more(
+    disk: &dyn Disk,
+    request: &Request,
+    (places, layout, enclosing): (&Places, &Layout, &Enclosing),
+    in_force: &Policy,
+) -> Result<bool, Diagnostics> {
+    let has_more = |today: &Root| {
+        let earlier: Vec<_> = in_force.roots.iter().filter(|it| it.path == today.path).map(patterns).collect();
+        !earlier.is_empty() && patterns(today).iter().any(|it| earlier.iter().all(|known| !known.contains(it)))
+    };
+    Ok(Roots::new(disk, enclosing, request, places, layout).of_mounts()?.iter().any(|search| has_more(&search.root)))
+}
+
+fn patterns(root: &Root) -> BTreeSet<(usize, &Vec<String>)> {
+    let kinds = [&root.hide, &root.protect, &root.hold].into_iter().enumerate();
+    kinds.flat_map(|(kind, patterns)| patterns.iter().map(move |it| (kind, it))).collect()
 }
 
 fn tracked(git: &dyn Git, project: &Path, findings: &Findings) -> Result<BTreeSet<PathBuf>, Diagnostics> {
