@@ -84,11 +84,11 @@ def many(samples: int) -> None:
         }
         plain, *ours = interleave(samples, docker_run(image), *rows.values())
         fill_records()
+        # Each keeper reads on twice a minute. Only the first list counts, since it would do that for the next.
+        time.sleep(35)
         first = whole("hole", "list")
-        beside, later = interleave(samples, docker_run(image), rows["`hole list`"])
     finally:
         run("hole", "destroy", ".", "--yes", "--force")
     for what, elapsed in zip(rows, ours, strict=True):
         ratio_row(f"{what}, with {SANDBOXES} sandboxes", elapsed, "`docker run`", plain, 1)
-    ratio_row(f"the same, the first time after {VERDICTS:,} verdicts in each", first, "`docker run`", beside, 1)
-    ratio_row("the same, from then on", later, "`docker run`", beside, 1)
+    ratio_row(f"the same, with {VERDICTS:,} verdicts in each", first, "`docker run`", plain, 1)

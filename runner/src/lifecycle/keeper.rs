@@ -19,9 +19,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use hole_compiler::terminal::{Input, Size};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Outcome;
+use crate::features::network::gist;
 use crate::features::workspace::Glance;
 use crate::host::{self, variable::HOLE_HOME};
 use crate::instance::task::{self, Claim, Task};
@@ -134,7 +136,7 @@ pub fn keep(home: &Home, id: &str) -> Result<()> {
         listener.incoming().flatten().for_each(|it| listen_to(it, false, events.clone(), keyboard.clone()))
     });
     claim.file.sync_all().unwrap_or_else(log::debug);
-    glance_now_and_then(instance.clone());
+    glance_now_and_then(instance.clone(), claim.task.started);
 
     let is_answered = early_end.is_none();
     let end = early_end.or_else(|| keeper.serve(&inbox, false)).context("the agent's end went unheard")?;
@@ -155,12 +157,14 @@ pub fn keep(home: &Home, id: &str) -> Result<()> {
     Ok(())
 }
 
-fn glance_now_and_then(instance: Instance) {
+/// So that `hole list` has little left to read in the morning.
+fn glance_now_and_then(instance: Instance, started: Timestamp) {
     Glance::outdate(&instance);
     thread::spawn(move || {
         for pause in std::iter::successors(Some(FIRST_GLANCE), |last| Some(GLANCE_EVERY.min(*last * 2))) {
             thread::sleep(pause);
             Glance::take(&instance);
+            gist::refusals_since(&instance, started).map_or_else(log::debug, drop);
         }
     });
 }
