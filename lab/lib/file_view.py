@@ -110,10 +110,13 @@ def files(samples: int) -> None:
         for what, job in ("git status", "git status"), ("rg", "rg --count word4321 ."):
             jobs.append((f"Warm `{what}`, {size:,} files", f"cd tree{size}; {job} >/dev/null", job, 2))
     # Each is a new file to the view, and in the host's cache.
-    write, new = f"dd if=/dev/zero of=large {GIGABYTE}", "rm -f large; sync"
+    # Each sandbox has its own, or the view would use up its room by saving the other's.
+    new = "file=large-$(hostname -i); rm -f $file; sync"
+    write, read = f"dd if=/dev/zero of=$file {GIGABYTE}", f"dd if=$file of=/dev/null {GIGABYTE}"
     streams = [
         ("Writing 1 GB", new, write),
-        ("Reading 1 GB", f"{new}; {write}; sync", f"dd if=large of=/dev/null {GIGABYTE}"),
+        ("Reading 1 GB", f"{new}; {write}; sync", read),
+        ("Reading 1 GB again", f"{new}; {write}; sync; {read}", read),
     ]
     only = re.compile(os.environ.get("BENCH_JOBS", ""))
 
