@@ -77,7 +77,7 @@ pub fn check_host_hooks(binding: &Binding, real: &dyn Fn(&Path) -> PathBuf) -> R
         return Ok(());
     }
     let libraries = sandbox.mounts.libraries.iter().filter(|(_, it)| it.readwrite).map(|(source, _)| source);
-    let named = sandbox.mounts.includes.iter().map(|(source, _)| source).chain(libraries);
+    let named = sandbox.mounts.includes.keys().chain(libraries);
     let named = named.filter(|_| sandbox.workspace == Workspace::Mounted).map(|it| real(&it.expand(&expansion)));
     let roots: Vec<_> = named.chain([binding.project().to_owned()]).collect();
     binding.reliances.iter().try_for_each(|it| it.check(|path| roots.iter().any(|root| path.starts_with(root))))
