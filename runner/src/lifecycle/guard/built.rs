@@ -44,7 +44,7 @@ pub(super) fn fill(folder: &Path, home: &Home, engine: &Engine) -> Result<()> {
             sources().iter().try_for_each(|(path, bytes)| batch.add_derived(&context.join(path), bytes, 0o644))
         };
         let written = store::remove(&context).and_then(|()| Batch::of(stage));
-        let built = written.and_then(|()| engine.build(&image, &build, false, &Default::default()));
+        let built = written.and_then(|()| engine.build(&image, &build, false, false, &Default::default()));
         store::remove(&context).and(built)?;
     }
     engine.extract(home, &image.tag, "/guard", &folder.join("guard"))
